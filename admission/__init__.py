@@ -1,0 +1,1 @@
+"""The admission engine: events and the time go in, decisions come out."""

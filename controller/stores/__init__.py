@@ -1,0 +1,1 @@
+"""Where objects live: a Kubernetes API server, or SQL."""

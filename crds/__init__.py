@@ -1,0 +1,1 @@
+"""The resources that Muster reads and writes, and the CRDs generated from them."""

@@ -1,0 +1,65 @@
+"""How objects are addressed: their kinds and keys. Cheap to import, since it loads no model."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Body = dict[str, Any]
+"""An object, or a part of one, as decoded JSON."""
+
+KUEUE_GROUP = "kueue.x-k8s.io"
+
+
+class Key(NamedTuple):
+    """An object's name within its kind. The namespace of a cluster-scoped object is empty."""
+
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, body: Body) -> "Key":
+        metadata = body["metadata"]
+        return cls(metadata.get("namespace", ""), metadata["name"])
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    group: str
+    version: str
+    name: str
+    plural: str
+    namespaced: bool = False
+    has_status: bool = False
+    short_names: tuple[str, ...] = ()
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+
+def _kueue(name: str, plural: str, *short_names: str, namespaced: bool = False, status: bool = False) -> Kind:
+    return Kind(KUEUE_GROUP, "v1beta2", name, plural, namespaced, status, short_names)
+
+
+RESOURCE_FLAVOR = _kueue("ResourceFlavor", "resourceflavors", "flavor", "flavors", "rf")
+CLUSTER_QUEUE = _kueue("ClusterQueue", "clusterqueues", "cq", status=True)
+LOCAL_QUEUE = _kueue("LocalQueue", "localqueues", "queue", "queues", "lq", namespaced=True, status=True)
+COHORT = _kueue("Cohort", "cohorts", "co", status=True)
+WORKLOAD = _kueue(
+    "Workload", "workloads", "kwl", "kueueworkload", "kueueworkloads", namespaced=True, status=True
+)
+WORKLOAD_PRIORITY_CLASS = _kueue("WorkloadPriorityClass", "workloadpriorityclasses", "wpc")
+TOPOLOGY = _kueue("Topology", "topologies", "topo")
+ADMISSION_CHECK = _kueue("AdmissionCheck", "admissionchecks", "ac", status=True)
+
+NODE = Kind("", "v1", "Node", "nodes", has_status=True, short_names=("no",))
+POD = Kind("", "v1", "Pod", "pods", namespaced=True, has_status=True, short_names=("po",))
+NAMESPACE = Kind("", "v1", "Namespace", "namespaces", short_names=("ns",))
+LIMIT_RANGE = Kind("", "v1", "LimitRange", "limitranges", namespaced=True, short_names=("limits",))
+EVENT = Kind("", "v1", "Event", "events", namespaced=True, short_names=("ev",))
+RUNTIME_CLASS = Kind("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses")
+PRIORITY_CLASS = Kind("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", short_names=("pc",))
+LEASE = Kind("coordination.k8s.io", "v1", "Lease", "leases", namespaced=True)
+JOB = Kind("batch", "v1", "Job", "jobs", namespaced=True, has_status=True)

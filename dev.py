@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Run Muster or its checks from a checkout, setting up `.venv` first. Needs only Python.
+
+python3 dev.py demo [ARGS]    run `muster demo`
+python3 dev.py test [ARGS]    run the tests; ARGS go to pytest
+python3 dev.py lint           run ruff, mypy and import-linter
+python3 dev.py lock           resolve pyproject.toml into locks/
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+OLDEST_PYTHON = (3, 11)
+
+
+def run(program: str, *arguments: str) -> None:
+    path = f"{BIN}{os.pathsep}{os.environ.get('PATH', '')}"
+    done = subprocess.run([str(BIN / program), *arguments], cwd=ROOT, env=os.environ | {"PATH": path})
+    if done.returncode:
+        sys.exit(done.returncode)
+
+
+def install(lock: str) -> None:
+    """Bring `.venv` up to date with one lock file, unless it already is."""
+    lock_file = ROOT / "locks" / f"{lock}.txt"
+    wanted = hashlib.sha256(lock_file.read_bytes() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    stamp = VENV / f"{lock}.installed"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Installing Muster and locks/{lock}.txt into .venv ...", flush=True)
+    if not any(BIN.glob("pip*")):
+        venv.create(VENV, with_pip=True)
+    pip_install = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps")
+    run("python", *pip_install, "--require-hashes", "-r", str(lock_file))
+    run("python", *pip_install, "--no-build-isolation", "--editable", ".")
+    stamp.write_text(wanted)
+
+
+def lock() -> None:
+    resolve = ("pip", "compile", "pyproject.toml", "--quiet", "--universal", "--python-version=3.11")
+    options = ("--generate-hashes", "--no-header", "--no-annotate", "--group=build")
+    run("uv", *resolve, *options, "--group=dev", "-o", "locks/dev.txt")
+    run("uv", *resolve, *options, "--constraint=locks/dev.txt", "-o", "locks/runtime.txt")
+
+
+def main() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit("Muster needs Python 3.11 or later.")
+    command, *arguments = sys.argv[1:] or [""]
+    if command not in ("demo", "test", "lint", "lock"):
+        sys.exit(__doc__)
+    install("runtime" if command == "demo" else "dev")
+    if command == "demo":
+        run("muster", "demo", *arguments)
+    elif command == "test":
+        run("pytest", *arguments)
+    elif command == "lint":
+        run("ruff", "check")
+        run("ruff", "format", "--check")
+        run("mypy")
+        run("lint-imports")
+    else:
+        lock()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The SQL tables and the database that holds them."""

@@ -1,0 +1,1 @@
+"""Places gangs of pods on nodes."""

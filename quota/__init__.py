@@ -1,0 +1,1 @@
+"""Quota arithmetic over a tree of cohorts and ClusterQueues."""
