@@ -1,0 +1,37 @@
+"""What a search returns."""
+
+from dataclasses import dataclass
+
+from placement.groups import NodePods
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """Group name -> its pods, in the order of the nodes' domain paths."""
+
+    pods: dict[str, NodePods]
+
+
+@dataclass(frozen=True, slots=True)
+class NoPlacement:
+    """`group` needs room for `needed` pods in one domain of `level` (None: anywhere).
+
+    The best domain, whose path is `domain`, takes `best` of them; `obstacle` says what stops the rest.
+    """
+
+    group: str
+    level: str | None
+    needed: int
+    best: int
+    domain: tuple[str, ...]
+    obstacle: str = ""
+
+    def describe(self) -> str:
+        pods = "1 pod" if self.needed == 1 else f"{self.needed} pods"
+        where = f" in one {self.level} domain" if self.level else ""
+        holder = f"the best, {'/'.join(self.domain)}, has" if self.domain else "the nodes have"
+        why = f": {self.obstacle}" if self.obstacle else ""
+        return (
+            f"{self.group} needs {pods}{where}, but {holder} room for {self.best} "
+            f"({self.needed - self.best} short){why}"
+        )

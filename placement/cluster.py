@@ -1,0 +1,52 @@
+"""All nodes and what is used on them. Flavors share it, so a node is never promised twice."""
+
+from collections.abc import Mapping
+
+from crds.core import Node
+from placement.fleet import Fleet
+from placement.groups import Load
+from placement.nodes import NodeFacts
+from placement.room import Layer
+from placement.view import TopologyView
+
+__all__ = ["Cluster", "Layer", "Load", "TopologyView"]
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self._fleet = Fleet()
+        self._views: dict[tuple[tuple[str, ...], frozenset[tuple[str, str]]], TopologyView] = {}
+
+    def set_node(self, node: Node) -> bool:
+        """Add or update a node. False if nothing that placement reads has changed, as for a heartbeat."""
+        facts = NodeFacts.of(node)
+        if self._fleet.nodes.get(facts.name) == facts:
+            return False
+        self._fleet.add(facts)
+        self._tell_views(facts.name)
+        return True
+
+    def remove_node(self, name: str) -> bool:
+        """Forget a node, but not the loads on it: they count again if it returns."""
+        if name not in self._fleet.nodes:
+            return False
+        self._fleet.remove(name)
+        self._tell_views(name)
+        return True
+
+    def charge(self, load: Load, layers: Layer) -> None:
+        self._fleet.room.add(load, layers, 1)
+
+    def release(self, load: Load, layers: Layer) -> None:
+        self._fleet.room.add(load, layers, -1)
+
+    def view(self, levels: tuple[str, ...], node_labels: Mapping[str, str]) -> TopologyView:
+        """The nodes that have these labels and every level. A view follows later changes."""
+        key = (levels, frozenset(node_labels.items()))
+        if key not in self._views:
+            self._views[key] = TopologyView(self._fleet, *key)
+        return self._views[key]
+
+    def _tell_views(self, name: str) -> None:
+        for view in self._views.values():
+            view.node_changed(name)

@@ -1,0 +1,92 @@
+"""What is asked for: groups of like pods, and trees of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from crds.pods import NodeSelectorTerm, Toleration
+
+POD_SLOTS = "pods"
+
+Load = Mapping[str, Mapping[str, int]]
+"""Node name -> resource -> units, pod slots included."""
+
+NodePods = tuple[tuple[str, int], ...]
+"""(node name, number of pods) pairs."""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFilter:
+    """The nodes a pod may run on: all of the selector, any one term, and every taint tolerated."""
+
+    selector: tuple[tuple[str, str], ...] = ()
+    terms: tuple[NodeSelectorTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """Every run of `size` consecutive pods shares one domain of `level`."""
+
+    level: str
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class PodGroup:
+    """Like pods. `requests` are those of one pod, in units, without its pod slot."""
+
+    name: str
+    count: int
+    requests: tuple[tuple[str, int], ...]
+    nodes: NodeFilter = NodeFilter()
+    required: str | None = None
+    preferred: str | None = None
+    slices: tuple[Slice, ...] = ()
+
+    @property
+    def demand(self) -> dict[str, int]:
+        """What one pod takes from its node. A negative request is never a credit."""
+        return {resource: units for resource, units in self.requests if units > 0} | {POD_SLOTS: 1}
+
+
+@dataclass(frozen=True, slots=True)
+class GroupTree:
+    """Groups that are placed together or not at all. Their names are distinct in the whole tree."""
+
+    name: str
+    children: tuple[PodGroup | GroupTree, ...]
+    required: str | None = None
+    preferred: str | None = None
+
+
+Gang = PodGroup | GroupTree
+
+
+def groups_of(gang: Gang) -> Iterator[PodGroup]:
+    if isinstance(gang, PodGroup):
+        yield gang
+    else:
+        for child in gang.children:
+            yield from groups_of(child)
+
+
+def pod_count(gang: Gang) -> int:
+    return sum(max(group.count, 0) for group in groups_of(gang))
+
+
+def resources_of(gang: Gang) -> tuple[str, ...]:
+    """The resources that a gang takes, the one most worth packing tightly first."""
+    names = {resource for group in groups_of(gang) for resource in group.demand}
+    # Extended resources such as nvidia.com/gpu are the dear ones, and always have a domain prefix.
+    return tuple(sorted(names, key=lambda name: ("/" not in name, name == POD_SLOTS, name)))
+
+
+def load_of(group: PodGroup, pods: Iterable[tuple[str, int]]) -> Load:
+    """What these pods of the group take from each node."""
+    counts: dict[str, int] = {}
+    for node, count in pods:
+        counts[node] = counts.get(node, 0) + count
+    demand = group.demand.items()
+    return {node: {name: units * count for name, units in demand} for node, count in counts.items()}

@@ -1,0 +1,75 @@
+"""The part of a Node that placement reads, and whether a pod may run on it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+from crds.core import Node
+from crds.pods import NodeSelectorTerm, Taint
+from crds.quantity import to_units
+from placement.groups import NodeFilter
+
+_REPELLING_EFFECTS = ("NoSchedule", "NoExecute")
+
+
+class Verdict(IntEnum):
+    """The first test that a node fails, in the order they are made."""
+
+    ALLOWED = 0
+    UNAVAILABLE = 1
+    SELECTOR = 2
+    AFFINITY = 3
+    TAINT = 4
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFacts:
+    name: str
+    labels: Mapping[str, str]
+    taints: frozenset[Taint]
+    available: bool
+    allocatable: Mapping[str, int]
+
+    @classmethod
+    def of(cls, node: Node) -> Self:
+        return cls(
+            name=node.metadata.name,
+            labels=node.metadata.labels,
+            taints=frozenset(taint for taint in node.spec.taints if taint.effect in _REPELLING_EFFECTS),
+            available=node.ready and not node.spec.unschedulable,
+            allocatable={
+                resource: to_units(resource, quantity.value)
+                for resource, quantity in node.status.allocatable.items()
+            },
+        )
+
+    def has_labels(self, labels: Iterable[tuple[str, str]]) -> bool:
+        return all(self.labels.get(key) == value for key, value in labels)
+
+    def path(self, levels: tuple[str, ...]) -> tuple[str, ...] | None:
+        """The node's label for each level; None if it lacks one."""
+        try:
+            return tuple([self.labels[level] for level in levels])
+        except KeyError:
+            return None
+
+    def verdict(self, wanted: NodeFilter) -> Verdict:
+        if not self.available:
+            return Verdict.UNAVAILABLE
+        if wanted.selector and not self.has_labels(wanted.selector):
+            return Verdict.SELECTOR
+        if wanted.terms and not any(self._matches(term) for term in wanted.terms):
+            return Verdict.AFFINITY
+        for taint in self.taints:
+            if not any(toleration.tolerates(taint) for toleration in wanted.tolerations):
+                return Verdict.TAINT
+        return Verdict.ALLOWED
+
+    def _matches(self, term: NodeSelectorTerm) -> bool:
+        # As in kube-scheduler, an empty term matches no node.
+        return (
+            bool(term.match_expressions or term.match_fields)
+            and all(requirement.matches(self.labels) for requirement in term.match_expressions)
+            and all(requirement.matches({"metadata.name": self.name}) for requirement in term.match_fields)
+        )

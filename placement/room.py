@@ -1,0 +1,122 @@
+"""Free room on nodes: exact totals, mirrored in arrays for the search."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Flag
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placement.groups import Load
+
+Ints = NDArray[np.int64]
+
+MAX_UNITS = 2**63 - 1
+MAX_PODS = 2**31 - 1
+"""The API's limit on a pod count. Capacities stop there, so that their sums cannot wrap."""
+
+
+class Layer(Flag):
+    """NOW is what is on the nodes; SETTLED is what will be once evictions end and held room is taken."""
+
+    NOW = 1
+    SETTLED = 2
+    BOTH = NOW | SETTLED
+
+
+_ROWS = {Layer.NOW: (0,), Layer.SETTLED: (1,), Layer.BOTH: (0, 1)}
+
+
+@dataclass(frozen=True, slots=True)
+class FreeRoom:
+    """`units[r, n]` is how much of `resources[r]` is free on node n, and is never negative."""
+
+    resources: tuple[str, ...]
+    units: Ints
+
+    def fits(self, demand: Mapping[str, int], nodes: slice = slice(None)) -> Ints:
+        """How many pods of this demand each node takes."""
+        units = self.units[:, nodes]
+        fits = np.full(units.shape[1], MAX_PODS, dtype=np.int64)
+        for resource, each in demand.items():
+            if each > MAX_UNITS:
+                return np.zeros_like(fits)
+            free = units[self.resources.index(resource)]
+            np.minimum(fits, free if each == 1 else free // each, out=fits)
+        return fits
+
+    def take(self, demand: Mapping[str, int], nodes: Ints, counts: Ints) -> None:
+        """Take the room of pods that fit on distinct nodes; negative counts give it back."""
+        for resource, each in demand.items():
+            self.units[self.resources.index(resource), nodes] -= counts * each
+
+
+class RoomTable:
+    """Allocatable less usage, by node, resource and layer. Each node has a slot in the arrays."""
+
+    def __init__(self) -> None:
+        self._allocatable: dict[str, Mapping[str, int]] = {}
+        # Python integers: a total beyond int64 must come back exactly when its loads are released.
+        self._used: tuple[dict[str, dict[str, int]], ...] = ({}, {})
+        self._slots: dict[str, int] = {}
+        self._vacant: list[int] = []
+        self._width = 64
+        self._free: dict[str, Ints] = {}
+
+    def slot(self, node: str) -> int:
+        return self._slots[node]
+
+    def set_node(self, node: str, allocatable: Mapping[str, int]) -> None:
+        if node not in self._slots:
+            self._slots[node] = self._vacant.pop() if self._vacant else len(self._slots)
+            if len(self._slots) > self._width:
+                self._width *= 2
+                self._free.clear()
+        self._allocatable[node] = allocatable
+        for resource, column in self._free.items():
+            column[:, self._slots[node]] = [self._left(node, resource, row) for row in (0, 1)]
+
+    def remove_node(self, node: str) -> None:
+        self._vacant.append(self._slots.pop(node))
+        del self._allocatable[node]
+
+    def add(self, load: Load, layers: Layer, sign: int) -> None:
+        for row in _ROWS[layers]:
+            for node, amounts in load.items():
+                self._add_to_node(node, amounts, row, sign)
+
+    def read(self, resources: tuple[str, ...], slots: Ints, layers: Layer) -> FreeRoom:
+        """A copy of the free room of the nodes in `slots`; for both layers, the smaller."""
+        units = np.empty((len(resources), len(slots)), dtype=np.int64)
+        for resource, out in zip(resources, units, strict=True):
+            column = self._column(resource)
+            free = np.minimum(column[0], column[1]) if layers is Layer.BOTH else column[_ROWS[layers][0]]
+            # Slots are always in range; the default mode would copy through a buffer.
+            np.take(free, slots, out=out, mode="clip")
+        return FreeRoom(resources, units)
+
+    def _add_to_node(self, node: str, amounts: Mapping[str, int], row: int, sign: int) -> None:
+        used = self._used[row].setdefault(node, {})
+        slot = self._slots.get(node)
+        for resource, units in amounts.items():
+            if total := used.pop(resource, 0) + sign * max(units, 0):
+                used[resource] = total
+            if slot is not None and resource in self._free:
+                self._free[resource][row, slot] = self._left(node, resource, row)
+        if not used:
+            del self._used[row][node]
+
+    def _left(self, node: str, resource: str, row: int) -> int:
+        used = self._used[row].get(node)
+        left = self._allocatable[node].get(resource, 0) - (max(used.get(resource, 0), 0) if used else 0)
+        return 0 if left < 0 else min(left, MAX_UNITS)
+
+    def _column(self, resource: str) -> Ints:
+        """Built on first use, so resources that no gang asks for cost nothing."""
+        if resource not in self._free:
+            column = np.zeros((2, self._width), dtype=np.int64)
+            slots = list(self._slots.values())
+            for row in (0, 1):
+                column[row, slots] = [self._left(node, resource, row) for node in self._slots]
+            self._free[resource] = column
+        return self._free[resource]

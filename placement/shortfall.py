@@ -1,0 +1,128 @@
+"""Says why a gang has no place."""
+
+import numpy as np
+
+from crds.quantity import format_units
+from placement.answers import NoPlacement
+from placement.capacity import Capacity
+from placement.groups import POD_SLOTS, Gang, GroupTree, PodGroup, groups_of, pod_count
+from placement.nodes import Verdict
+from placement.packing import pack
+from placement.regions import Region
+from placement.room import FreeRoom
+from placement.trees import Plan, TreeSearch
+from placement.view import TopologyView
+
+_BARRED_BECAUSE = {
+    Verdict.UNAVAILABLE: "NotReady or cordoned",
+    Verdict.SELECTOR: "not matching the node selector",
+    Verdict.AFFINITY: "not matching the node affinity",
+    Verdict.TAINT: "with a taint that is not tolerated",
+}
+_NO_NODE_BECAUSE = {
+    Verdict.UNAVAILABLE: "every node is NotReady or cordoned",
+    Verdict.SELECTOR: "no available node matches the node selector",
+    Verdict.AFFINITY: "no available node matches the node affinity",
+    Verdict.TAINT: "every matching node has a taint that is not tolerated",
+}
+
+
+def unfit_request(view: TopologyView, gang: Gang) -> NoPlacement | None:
+    """A refusal that no amount of free room would change."""
+    slices = gang.slices if isinstance(gang, PodGroup) else ()
+    for level in (gang.required, gang.preferred, *(piece.level for piece in slices)):
+        if level is not None and level not in view.levels:
+            return _nowhere(gang, f"the topology has no level {level}")
+    if isinstance(gang, GroupTree):
+        return next(filter(None, (unfit_request(view, child) for child in gang.children)), None)
+    for piece in slices:
+        if piece.size < 1 or gang.count % piece.size:
+            return _nowhere(gang, f"the slice size {piece.size} does not divide the pod count")
+    if not view.layout.names:
+        return _nowhere(gang, "no node has the flavor's labels and every level of its topology")
+    return None
+
+
+def shortfall_alone(
+    view: TopologyView, gang: Gang, room: FreeRoom, outer: str | None = None
+) -> NoPlacement | None:
+    """The first group that would not fit even without the others, under its own and outer levels."""
+    level = max(gang.required, outer, key=view.depth)
+    if isinstance(gang, GroupTree):
+        found = (shortfall_alone(view, child, room, level) for child in gang.children)
+        return next(filter(None, found), None)
+    region, depth = view.layout.region, view.depth(level)
+    pods = Capacity(view, gang, region, room).pods[depth]
+    most = int(pods.max())
+    if most >= gang.count:
+        return None
+    domain = region.inside(depth, int(pods.argmax()))
+    # Where no domain takes a pod, none is the best, and the reason must hold for all of them.
+    path, judged = (view.path_of(domain), domain) if most else ((), region)
+    return NoPlacement(gang.name, level, gang.count, most, path, _obstacle(view, gang, judged, room, most))
+
+
+class BestEffort:
+    """Places as much of a tree as one greedy pass can, to measure what is missing."""
+
+    def __init__(self, view: TopologyView, room: FreeRoom, search: TreeSearch) -> None:
+        self.plan: Plan = []
+        self._view = view
+        self._room = FreeRoom(room.resources, room.units.copy())
+        self._search = search
+
+    def fill(self, gang: Gang, region: Region) -> NoPlacement | None:
+        """Add the gang's pods to `plan`. None if all of them found a place."""
+        depth = max(self._view.depth(gang.required), region.depth)
+        domain = self._roomiest(gang, region, depth)
+        before = len(self.plan)
+        if isinstance(gang, PodGroup):
+            self._fill_group(gang, domain)
+            obstacle = "the other pod sets take the rest"
+        else:
+            refusals = [self.fill(child, domain) for child in self._search.hardest_first(gang)]
+            if depth == region.depth:
+                return next(filter(None, refusals), None)
+            obstacle = "no way was found to fit its pod sets together"
+        placed = sum(int(spread.counts.sum()) for _, spread in self.plan[before:])
+        if placed == pod_count(gang):
+            return None
+        path = self._view.path_of(domain)
+        return NoPlacement(gang.name, gang.required, pod_count(gang), placed, path, obstacle)
+
+    def _roomiest(self, gang: Gang, region: Region, depth: int) -> Region:
+        groups = list(groups_of(gang))
+        pods = np.array([Capacity(self._view, group, region, self._room).pods[depth] for group in groups])
+        useful = np.minimum(pods, [[group.count] for group in groups])
+        return region.inside(depth, int(np.lexsort((-pods.sum(axis=0), -useful.sum(axis=0)))[0]))
+
+    def _fill_group(self, group: PodGroup, domain: Region) -> None:
+        capacity = Capacity(self._view, group, domain, self._room)
+        if count := min(group.count, int(capacity.pods[0][0])):
+            spread = pack(capacity, domain.depth, 0, count, close=True)
+            self._room.take(group.demand, *spread)
+            self.plan.append((group, spread))
+
+
+def _nowhere(gang: Gang, obstacle: str) -> NoPlacement:
+    return NoPlacement(gang.name, gang.required, pod_count(gang), 0, (), obstacle)
+
+
+def _obstacle(view: TopologyView, group: PodGroup, region: Region, room: FreeRoom, most: int) -> str:
+    verdicts = view.verdicts(group.nodes)[region.nodes]
+    allowed = verdicts == 0
+    if not allowed.any():
+        return _NO_NODE_BECAUSE[Verdict(int(verdicts.max()))]
+    fits = room.fits(group.demand, region.nodes)
+    if any(piece.size > 1 for piece in group.slices) and fits[allowed].sum() > most:
+        return " and ".join(f"each slice of {piece.size} needs one {piece.level}" for piece in group.slices)
+    # The resource that sets the limit on the most nodes.
+    limits = {name: room.fits({name: each}, region.nodes)[allowed] for name, each in group.demand.items()}
+    scarce = max(sorted(limits), key=lambda name: np.count_nonzero(limits[name] == fits[allowed]))
+    each = format_units(scarce, group.demand[scarce])
+    reasons = ["too few pod slots are free" if scarce == POD_SLOTS else f"each pod needs {each} {scarce}"]
+    barred = np.bincount(verdicts[fits > 0], minlength=len(Verdict))
+    for verdict, words in _BARRED_BECAUSE.items():
+        if count := int(barred[verdict]):
+            reasons.append(f"left out {count} {'node' if count == 1 else 'nodes'} {words}")
+    return "; ".join(reasons)

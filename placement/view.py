@@ -1,0 +1,136 @@
+"""One flavor's nodes, laid out for the search."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crds.labels import HOSTNAME
+from crds.topology_assignment import TopologyAssignment
+from placement.fleet import Fleet, Path
+from placement.groups import NodeFilter, NodePods, PodGroup, resources_of
+from placement.nodes import NodeFacts, Verdict
+from placement.regions import Region
+from placement.room import FreeRoom, Layer
+
+_CACHED_FILTERS = 256
+
+
+class Layout:
+    """Nodes in the order of their paths. A node's position indexes every array of the search."""
+
+    def __init__(self, fleet: Fleet, members: list[tuple[Path, str]], levels: int) -> None:
+        members.sort()
+        self.paths = [path for path, _ in members]
+        self.names = [name for _, name in members]
+        self.positions = {name: position for position, name in enumerate(self.names)}
+        self.slots = np.array([fleet.room.slot(name) for name in self.names], dtype=np.int64)
+        self.region = Region.of(self.paths, levels)
+
+
+class TopologyView:
+    """The nodes with a flavor's labels and every level of its topology.
+
+    NotReady and cordoned nodes keep their position and are masked out, so a node that flaps costs no sort.
+    """
+
+    def __init__(
+        self, fleet: Fleet, levels: tuple[str, ...], node_labels: frozenset[tuple[str, str]]
+    ) -> None:
+        self.levels = levels
+        self._fleet = fleet
+        self._node_labels = node_labels
+        self._layout: Layout | None = None
+        self._verdicts: dict[NodeFilter, NDArray[np.int8]] = {}
+
+    @property
+    def layout(self) -> Layout:
+        if self._layout is None:
+            paths = ((self._path(node), name) for name, node in self._fleet.nodes.items())
+            members = [(path, name) for path, name in paths if path is not None]
+            self._layout = Layout(self._fleet, members, len(self.levels))
+        return self._layout
+
+    def depth(self, level: str | None) -> int:
+        return 0 if level is None else self.levels.index(level) + 1
+
+    def path_of(self, region: Region) -> Path:
+        return self.layout.paths[region.nodes.start][: region.depth]
+
+    def free_room(self, resources: tuple[str, ...], layers: Layer) -> FreeRoom:
+        """A copy that the caller may change, with nodes in the layout's order."""
+        return self._fleet.room.read(resources, self.layout.slots, layers)
+
+    def verdicts(self, wanted: NodeFilter) -> NDArray[np.int8]:
+        """Each node's `Verdict` on a pod with this filter."""
+        verdicts = self._verdicts.pop(wanted, None)
+        if verdicts is None:
+            nodes = self._fleet.nodes
+            verdicts = np.array([nodes[name].verdict(wanted) for name in self.layout.names], dtype=np.int8)
+            if len(self._verdicts) >= _CACHED_FILTERS:
+                del self._verdicts[next(iter(self._verdicts))]
+        self._verdicts[wanted] = verdicts
+        return verdicts
+
+    def node_changed(self, name: str) -> None:
+        """Drop the layout if the node came, went or moved; otherwise only judge it again."""
+        if self._layout is None:
+            return
+        node = self._fleet.nodes.get(name)
+        position = self._layout.positions.get(name)
+        before = None if position is None else self._layout.paths[position]
+        if before != (None if node is None else self._path(node)):
+            self._layout = None
+            self._verdicts.clear()
+        elif node is not None and position is not None:
+            for wanted, verdicts in self._verdicts.items():
+                verdicts[position] = node.verdict(wanted)
+
+    def assignment(self, pods: Iterable[tuple[str, int]]) -> TopologyAssignment:
+        """One group's placed pods as they are stored: by hostname alone if that is the last level."""
+        layout = self.layout
+        first = len(self.levels) - 1 if self.levels[-1:] == (HOSTNAME,) else 0
+        counts: Counter[Path] = Counter()
+        for position, count in sorted((layout.positions[name], count) for name, count in pods):
+            counts[layout.paths[position][first:]] += count
+        return TopologyAssignment.of(self.levels[first:], list(counts.items()))
+
+    def locate(self, assignment: TopologyAssignment, group: PodGroup) -> NodePods:
+        """The nodes to charge for a stored assignment, whatever their state.
+
+        A domain of several nodes is packed again into the room they have, so keep the answer for the
+        release. An unknown hostname is taken for the node's name; any other unknown domain is left out.
+        """
+        levels = tuple(assignment.levels)
+        by_hostname = levels[-1:] == (HOSTNAME,)
+        counts: Counter[Path] = Counter()
+        for path, count in assignment.domains():
+            counts[path[-1:] if by_hostname else path] += count
+        located: list[tuple[str, int]] = []
+        for path, count in (+counts).items():
+            nodes = self._fleet.in_domain((HOSTNAME,) if by_hostname else levels, path)
+            members = [node for node in nodes if node.has_labels(self._node_labels)]
+            if by_hostname and not members:
+                located.append((nodes[0].name if nodes else path[0], count))
+            elif members:
+                located += self._repack(members, group, count)
+        return tuple(located)
+
+    def _path(self, node: NodeFacts) -> Path | None:
+        return node.path(self.levels) if node.has_labels(self._node_labels) else None
+
+    def _repack(self, nodes: list[NodeFacts], group: PodGroup, count: int) -> list[tuple[str, int]]:
+        if len(nodes) == 1:
+            return [(nodes[0].name, count)]
+        slots = np.array([self._fleet.room.slot(node.name) for node in nodes], dtype=np.int64)
+        fits = self._fleet.room.read(resources_of(group), slots, Layer.NOW).fits(group.demand).tolist()
+        barred = [node.verdict(group.nodes) is not Verdict.ALLOWED for node in nodes]
+        taken = [0] * len(nodes)
+        for index in sorted(range(len(nodes)), key=lambda index: (barred[index], fits[index])):
+            taken[index] = min(fits[index], count)
+            count -= taken[index]
+        # Pods that fit nowhere are still running somewhere in the domain, so its nodes share them.
+        each, extra = divmod(count, len(nodes))
+        shares = [pods + each + (index < extra) for index, pods in enumerate(taken)]
+        return [(node.name, pods) for node, pods in zip(nodes, shares, strict=True) if pods]
