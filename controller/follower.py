@@ -1,0 +1,200 @@
+"""Follow a kind in a store, and tell subscribers of each change once and in order.
+
+An object's news comes by three roads: lists, the watch, and the answers to our own requests.
+They overtake each other, so all pass one filter that remembers each object's UID and version.
+"""
+
+import asyncio
+import logging
+import random
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from controller.stores.port import Change, Expired, KindNotServed, Store, StoreError
+from crds.kinds import Body, Key, Kind
+
+log = logging.getLogger(__name__)
+
+SHORTEST_PAUSE = 0.05
+LONGEST_PAUSE = 5.0
+# A long list must not keep the loop from renewing the Lease.
+OBJECTS_PER_TURN = 200
+
+
+class _Seen(NamedTuple):
+    uid: str
+    version: int
+    # A read found the object deleted. The watch may still carry older news of it, which must not revive it.
+    gone: bool = False
+
+    @classmethod
+    def of(cls, body: Body) -> "_Seen":
+        metadata = body["metadata"]
+        return cls(metadata["uid"], int(metadata["resourceVersion"]))
+
+
+class Follower:
+    """Lists one kind, then watches it, for as long as `run` lasts."""
+
+    def __init__(self, store: Store, kind: Kind) -> None:
+        self.synced = asyncio.Event()
+        self.healthy = False
+        self._store = store
+        self._kind = kind
+        self._seen: dict[Key, _Seen] = {}
+        self._subscribers: list[Callable[[Change], None]] = []
+        self._undelivered: deque[Change] = deque()
+        self._version = 0
+        self._must_list = True
+        self._pause = SHORTEST_PAUSE
+
+    def subscribe(self, callback: Callable[[Change], None]) -> None:
+        if self._seen:
+            raise RuntimeError(f"a late subscriber would miss the {self._kind.plural} already delivered")
+        self._subscribers.append(callback)
+
+    def offer(self, body: Body) -> None:
+        """Deliver the answer to a write or a read, unless it is old news or its object is not followed."""
+        seen = self._seen.get(Key.of(body))
+        if seen and seen.uid == body["metadata"]["uid"]:
+            self._observe(body)
+
+    def forget(self, key: Key, uid: str) -> None:
+        """Deliver the deletion of an object that a read found gone."""
+        seen = self._seen.get(key)
+        if seen and seen.uid == uid and not seen.gone:
+            self._seen[key] = seen._replace(gone=True)
+            self._deliver(Change("DELETED", _remains(key, uid)))
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if self._must_list:
+                    await self._list()
+                await self._watch()
+            except KindNotServed:
+                self._treat_as_empty()
+            except Expired:
+                self.healthy = False
+                self._must_list = True
+            except StoreError as error:
+                self.healthy = False
+                log.warning("Cannot follow %s, and will try again: %s", self._kind.plural, error)
+            await asyncio.sleep(self._pause * random.uniform(0.5, 1))
+            self._pause = min(2 * self._pause, LONGEST_PAUSE)
+
+    async def _list(self) -> None:
+        listing = await self._store.list(self._kind)
+        if int(listing.version) < self._version:
+            # The store was restored from a backup, so its lower versions are the newer ones.
+            self._seen = {key: _Seen(seen.uid, 0) for key, seen in self._seen.items() if not seen.gone}
+        for key in sorted(self._seen.keys() - {Key.of(body) for body in listing.items}):
+            self._remove(key)
+        for count, body in enumerate(listing.items, start=1):
+            self._observe(body)
+            if count % OBJECTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        self._version = int(listing.version)
+        self._must_list = False
+        self.healthy = True
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        try:
+            async for change in self._store.watch(self._kind, str(self._version)):
+                self.healthy = True
+                if change.type == "DELETED":
+                    self._observe_deletion(change.body)
+                elif change.type != "BOOKMARK":
+                    self._observe(change.body)
+                self._version = int(change.body["metadata"]["resourceVersion"])
+        finally:
+            # Only a watch that lasted resets the back-off; one that opens and breaks at once would spin.
+            if self.healthy and clock() - started > LONGEST_PAUSE:
+                self._pause = SHORTEST_PAUSE
+
+    def _treat_as_empty(self) -> None:
+        if not self.synced.is_set():
+            log.warning("No %s are served; going on without them until they are", self._kind.plural)
+        for key in list(self._seen):
+            self._remove(key)
+        self._must_list = True
+        self.healthy = True
+        self.synced.set()
+
+    def _observe(self, body: Body) -> None:
+        key, news = Key.of(body), _Seen.of(body)
+        seen = self._seen.get(key)
+        if seen and seen.uid == news.uid:
+            if not seen.gone and news.version > seen.version:
+                self._seen[key] = news
+                self._deliver(Change("MODIFIED", body))
+            return
+        if seen:
+            self._remove(key)
+        self._seen[key] = news
+        self._deliver(Change("ADDED", body))
+
+    def _observe_deletion(self, body: Body) -> None:
+        key = Key.of(body)
+        if key in self._seen and self._seen[key].uid == body["metadata"]["uid"]:
+            self._remove(key, body)
+
+    def _remove(self, key: Key, body: Body | None = None) -> None:
+        seen = self._seen.pop(key)
+        if not seen.gone:
+            self._deliver(Change("DELETED", body or _remains(key, seen.uid)))
+
+    def _deliver(self, change: Change) -> None:
+        # A change that a subscriber causes waits until every subscriber has had the one before it.
+        self._undelivered.append(change)
+        if len(self._undelivered) > 1:
+            return
+        while self._undelivered:
+            self._tell_subscribers(self._undelivered[0])
+            self._undelivered.popleft()
+
+    def _tell_subscribers(self, change: Change) -> None:
+        for callback in self._subscribers:
+            try:
+                callback(change)
+            except Exception:
+                log.exception("Failed to handle %s %s", self._kind.name, Key.of(change.body))
+
+
+def _remains(key: Key, uid: str) -> Body:
+    namespace = {"namespace": key.namespace} if key.namespace else {}
+    return {"metadata": {**namespace, "name": key.name, "uid": uid}}
+
+
+class Followers:
+    """One shared follower for each kind that anyone asks for."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._followers: dict[Kind, Follower] = {}
+        self._unstarted: asyncio.Queue[Follower] = asyncio.Queue()
+
+    def of(self, kind: Kind) -> Follower:
+        if kind not in self._followers:
+            self._followers[kind] = Follower(self._store, kind)
+            self._unstarted.put_nowait(self._followers[kind])
+        return self._followers[kind]
+
+    @property
+    def healthy(self) -> bool:
+        return all(follower.healthy for follower in self._followers.values())
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                follower = await self._unstarted.get()
+                tasks.create_task(follower.run())
+
+    async def synced(self) -> None:
+        """Wait until every kind has been listed, including those asked for meanwhile."""
+        while waiting := [each for each in self._followers.values() if not each.synced.is_set()]:
+            await waiting[0].synced.wait()

@@ -1,0 +1,136 @@
+"""Where the API server is and how to prove who we are, from a kubeconfig or the pod's service account."""
+
+import asyncio
+import os
+import ssl
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kubernetes.aio import client, config
+from kubernetes.aio.client.rest import RESTClientObject
+from kubernetes.aio.config.incluster_config import SERVICE_HOST_ENV_NAME, SERVICE_TOKEN_FILENAME
+
+from controller.stores.port import StoreError, Unavailable
+
+REFRESH_PERIOD = 60.0
+LOAD_TIMEOUT = 30.0
+
+
+class BadKubeconfig(StoreError):
+    """The credentials cannot be loaded."""
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    server: str
+    namespace: str
+    headers: dict[str, str]
+    tls: ssl.SSLContext
+    tls_server_name: str | None
+    proxy: str | None
+
+
+class Credentials:
+    """Reloads tokens and certificates as they rotate. It never moves to another cluster."""
+
+    def __init__(self, kubeconfig: Path | None) -> None:
+        self._files = str(kubeconfig) if kubeconfig else _default_files()
+        self._source = f"the kubeconfig {self._files}" if self._files else "the pod's service account"
+        self._loader: Any = None
+        self._context: str | None = None
+        self._access: Access | None = None
+        self._certificates: list[bytes] = []
+        self._fresh_until = 0.0
+        self._loading = asyncio.Lock()
+
+    async def access(self) -> Access:
+        async with self._loading:
+            if self._access is None or time.monotonic() > self._fresh_until:
+                self._access = await self._load_or_explain()
+                self._fresh_until = time.monotonic() + REFRESH_PERIOD
+            return self._access
+
+    def refused(self, access: Access) -> None:
+        """The server did not accept `access`: start afresh, whatever expiry a plugin has promised."""
+        if access is self._access:
+            self._loader = None
+            self._fresh_until = 0.0
+
+    async def _load_or_explain(self) -> Access:
+        try:
+            async with asyncio.timeout(LOAD_TIMEOUT):
+                return await self._load()
+        # The client's loader lets whatever a malformed file causes escape, down to TypeError.
+        except Exception as error:
+            problem = f"cannot use {self._source}: {' '.join(str(error).split()) or type(error).__name__}"
+            if self._access:
+                raise Unavailable(problem) from error
+            raise BadKubeconfig(f"{problem}; give --kubeconfig a file that works with kubectl") from error
+
+    async def _load(self) -> Access:
+        settings = client.Configuration(host="")
+        if self._files:
+            namespace = await self._read_kubeconfig(self._files, settings)
+        else:
+            namespace = _read_service_account(settings)
+        if not settings.host.startswith(("https://", "http://")):
+            raise ValueError("its cluster has no `server` that starts with https://")
+        if self._access and settings.host != self._access.server:
+            raise ValueError(f"its server has changed to {settings.host}; restart to go there")
+        token = await settings.get_api_key_with_prefix("BearerToken")
+        headers = {"User-Agent": "muster", "Accept": "application/json"}
+        if token:
+            headers["Authorization"] = token.strip()
+        tls = self._tls(settings)
+        return Access(settings.host, namespace, headers, tls, settings.tls_server_name, settings.proxy)
+
+    async def _read_kubeconfig(self, files: str, settings: client.Configuration) -> str:
+        if self._loader:
+            await self._loader.load_and_set(settings)
+        else:
+            _require_content(files)
+            load: Any = config.load_kube_config
+            self._loader = await load(files, self._context, settings, persist_config=False)
+        context = self._loader.current_context
+        # `kubectl config use-context` in another terminal must not redirect a running controller.
+        self._context = context["name"]
+        return str(context["context"].get("namespace") or "default")
+
+    def _tls(self, settings: client.Configuration) -> ssl.SSLContext:
+        """Connections are pooled by TLS context, so keep it for as long as the certificates are the same."""
+        certificates = [
+            Path(file).read_bytes() for file in (settings.ssl_ca_cert, settings.cert_file) if file
+        ]
+        if self._access and certificates == self._certificates:
+            return self._access.tls
+        # Python 3.13 by default refuses the authorities of many older clusters, which kubectl accepts.
+        settings.disable_strict_ssl_verification = True
+        tls: ssl.SSLContext = RESTClientObject(settings).ssl_context
+        self._certificates = certificates
+        return tls
+
+
+def _default_files() -> str | None:
+    """KUBECONFIG; else None inside a pod; else the user's own file."""
+    if named := os.environ.get("KUBECONFIG"):
+        return named
+    if os.environ.get(SERVICE_HOST_ENV_NAME) and Path(SERVICE_TOKEN_FILENAME).exists():
+        return None
+    return str(Path.home() / ".kube" / "config")
+
+
+def _require_content(files: str) -> None:
+    paths = [Path(file).expanduser() for file in files.split(os.pathsep) if file]
+    present = [path for path in paths if path.is_file()]
+    if not present:
+        raise ValueError("there is no such file")
+    if not any(b"contexts" in path.read_bytes() for path in present):
+        raise ValueError("it has no `contexts`")
+
+
+def _read_service_account(settings: client.Configuration) -> str:
+    load: Any = config.load_incluster_config
+    load(settings)
+    return Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()

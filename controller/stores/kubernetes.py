@@ -1,0 +1,211 @@
+"""The store on a Kubernetes API server. Bodies stay plain JSON, decoded once."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from controller.stores.credentials import Access, Credentials
+from controller.stores.encoding import encode
+from controller.stores.kubernetes_errors import Throttled, error_for
+from controller.stores.port import Change, Listing, NotFound, Rejected, Unavailable
+from crds.kinds import Body, Key, Kind
+
+PAGE_SIZE = 500
+ATTEMPTS = 6
+# The server ends each watch after a time in this range, so that they do not all reconnect at once.
+WATCH_SECONDS = (300, 600)
+
+
+@dataclass(frozen=True, slots=True)
+class Timeouts:
+    request: float = 30.0
+    # A healthy watch carries a bookmark every minute.
+    silence: float = 70.0
+
+
+class KubernetesStore:
+    def __init__(
+        self, session: aiohttp.ClientSession, credentials: Credentials, access: Access, timeouts: Timeouts
+    ) -> None:
+        self.server = access.server
+        self.namespace = access.namespace
+        self._session = session
+        self._credentials = credentials
+        self._timeouts = timeouts
+
+    async def list(self, kind: Kind, namespace: str | None = None) -> Listing:
+        path = _collection_path(kind, namespace)
+        query = {"limit": str(PAGE_SIZE)}
+        items = []
+        while True:
+            page = await self._call("GET", f"{path}?{urlencode(query)}")
+            for item in page["items"] or ():
+                # Lists of built-in kinds leave these out of their items.
+                item.update(apiVersion=kind.api_version, kind=kind.name)
+                items.append(item)
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return Listing(items, page["metadata"]["resourceVersion"])
+
+    async def watch(self, kind: Kind, since: str) -> AsyncIterator[Change]:
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": since,
+            "timeoutSeconds": random.randint(*WATCH_SECONDS),
+        }
+        with self._failures_as_unavailable():
+            async with await self._send("GET", f"{_collection_path(kind)}?{urlencode(query)}") as response:
+                yield Change("BOOKMARK", {"metadata": {"resourceVersion": since}})
+                async for line in _lines(response.content, self._timeouts.silence):
+                    event = orjson.loads(line)
+                    if event["type"] == "ERROR":
+                        await _sit_out_or_raise(event["object"])
+                        return
+                    yield Change(event["type"], event["object"])
+
+    async def get(self, kind: Kind, key: Key) -> Body:
+        return await self._call("GET", _object_path(kind, key))
+
+    async def create(self, kind: Kind, body: Body) -> Body:
+        namespace = body.get("metadata", {}).get("namespace")
+        if kind.namespaced and not namespace:
+            raise Rejected(f"a {kind.name} needs metadata.namespace")
+        typed = {"apiVersion": kind.api_version, "kind": kind.name, **body}
+        return await self._call("POST", _collection_path(kind, namespace), typed)
+
+    async def patch(
+        self, kind: Kind, key: Key, patch: Body, *, version: str | None, status: bool = False
+    ) -> Body:
+        if version is not None:
+            patch = {**patch, "metadata": {**patch.get("metadata", {}), "resourceVersion": version}}
+        return await self._call("PATCH", _object_path(kind, key) + ("/status" if status else ""), patch)
+
+    async def delete(self, kind: Kind, key: Key, *, uid: str | None = None) -> None:
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
+        await self._call("DELETE", _object_path(kind, key), options)
+
+    async def _call(self, method: str, path: str, body: Body | None = None) -> Body:
+        with self._failures_as_unavailable():
+            async with await self._send(method, path, body) as response:
+                async with asyncio.timeout(self._timeouts.request):
+                    answer: Body = orjson.loads(await response.read())
+                return answer
+
+    async def _send(self, method: str, path: str, body: Body | None = None) -> aiohttp.ClientResponse:
+        """A successful response, yet to be read. Only requests that surely did nothing are sent again."""
+        data = None if body is None else encode(body)
+        attempt = 0
+        while True:
+            attempt += 1
+            access = await self._credentials.access()
+            async with asyncio.timeout(self._timeouts.request):
+                response = await self._request(access, method, path, data)
+                if response.status < 300:
+                    return response
+                async with response:
+                    status = _status_in(await response.read())
+            error = error_for(response.status, status, response.headers.get("Retry-After"))
+            if response.status == 401 and attempt == 1:
+                self._credentials.refused(access)
+            elif isinstance(error, Throttled) and attempt < ATTEMPTS:
+                await asyncio.sleep(error.seconds)
+            else:
+                raise error
+
+    async def _request(
+        self, access: Access, method: str, path: str, data: bytes | None
+    ) -> aiohttp.ClientResponse:
+        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        return await self._session.request(
+            method,
+            URL(access.server + path, encoded=True),
+            data=data,
+            headers={**access.headers, "Content-Type": media},
+            ssl=access.tls,
+            server_hostname=access.tls_server_name,
+            proxy=access.proxy,
+            allow_redirects=False,
+        )
+
+    @contextmanager
+    def _failures_as_unavailable(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError as error:
+            raise Unavailable(f"{self.server} gave no answer in {self._timeouts.request:g} s") from error
+        except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
+            raise Unavailable(f"no usable answer from {self.server}: {error}") from error
+
+
+@asynccontextmanager
+async def open_kubernetes(
+    kubeconfig: Path | None, timeouts: Timeouts | None = None
+) -> AsyncIterator[KubernetesStore]:
+    """The cluster that `kubeconfig` names; with None, that of KUBECONFIG, the pod, or ~/.kube/config."""
+    credentials = Credentials(kubeconfig)
+    access = await credentials.access()
+    # No limit on connections: a renewal of the Lease must never queue behind a burst of writes.
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session:
+        yield KubernetesStore(session, credentials, access, timeouts or Timeouts())
+
+
+def _collection_path(kind: Kind, namespace: str | None = None) -> str:
+    root = "apis" if kind.group else "api"
+    scope = f"/namespaces/{_segment(namespace)}" if kind.namespaced and namespace is not None else ""
+    return f"/{root}/{kind.api_version}{scope}/{kind.plural}"
+
+
+def _object_path(kind: Kind, key: Key) -> str:
+    return f"{_collection_path(kind, key.namespace)}/{_segment(key.name)}"
+
+
+def _segment(name: str) -> str:
+    # Quoting is not enough for these: the server decodes a path before routing it,
+    # and a DELETE without a name would empty the whole collection.
+    if name in ("", ".", "..") or "/" in name or "%" in name:
+        raise NotFound(f"nothing can be named {name!r}")
+    return quote(name, safe="")
+
+
+def _status_in(data: bytes) -> Body:
+    try:
+        status = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        status = None
+    return status if isinstance(status, dict) else {"message": data[:200].decode(errors="replace").strip()}
+
+
+async def _sit_out_or_raise(status: Body) -> None:
+    """Act on a watch's ERROR event. The first watch of a new CRD is throttled until its cache is filled."""
+    error = error_for(status.get("code", 500), status)
+    if not isinstance(error, Throttled):
+        raise error
+    await asyncio.sleep(error.seconds)
+
+
+async def _lines(stream: aiohttp.StreamReader, silence: float) -> AsyncIterator[bytes]:
+    """Whole lines of any length, until the stream ends or falls silent."""
+    unfinished = bytearray()
+    while True:
+        try:
+            async with asyncio.timeout(silence):
+                chunk = await stream.readany()
+        except TimeoutError:
+            return
+        if not chunk:
+            return
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield bytes(unfinished) + end
+            unfinished.clear()
+        unfinished += rest

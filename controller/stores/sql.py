@@ -1,0 +1,106 @@
+"""The embedded store: objects in SQL, with Kubernetes' semantics. It validates nothing; its callers do."""
+
+import asyncio
+import builtins
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import DBAPIError
+
+from controller.stores.port import Change, Listing, Unavailable
+from controller.stores.sql_history import History
+from controller.stores.sql_transaction import Applied, Transaction
+from crds.kinds import Body, Key, Kind
+from ledger.database import open_database
+from ledger.objects import ObjectRows, resource_of
+
+__all__ = ["Applied", "Lookup", "SqlStore", "open_sql"]
+
+Lookup = Callable[[Kind, Key], Body | None]
+Result = TypeVar("Result")
+
+
+class SqlStore:
+    """All SQL runs on one thread, so transactions are serial and watches get changes in commit order."""
+
+    def __init__(self, engine: Engine, thread: Executor, history: History) -> None:
+        self._engine = engine
+        self._thread = thread
+        self._history = history
+        self._loop = asyncio.get_running_loop()
+
+    async def list(self, kind: Kind, namespace: str | None = None) -> Listing:
+        return await self._run(lambda transaction: transaction.listing(kind, namespace))
+
+    def watch(self, kind: Kind, since: str) -> AsyncIterator[Change]:
+        return self._history.watch(resource_of(kind), since)
+
+    async def get(self, kind: Kind, key: Key) -> Body:
+        return await self._run(lambda transaction: transaction.get(kind, key))
+
+    async def create(self, kind: Kind, body: Body) -> Body:
+        return await self._run(lambda transaction: transaction.create(kind, body))
+
+    async def patch(
+        self, kind: Kind, key: Key, patch: Body, *, version: str | None, status: bool = False
+    ) -> Body:
+        return await self._run(lambda transaction: transaction.patch(kind, key, patch, version, status))
+
+    async def delete(self, kind: Kind, key: Key, *, uid: str | None = None) -> None:
+        await self._run(lambda transaction: transaction.delete(kind, key, uid))
+
+    async def apply(
+        self, objects: Sequence[tuple[Kind, Body]], check: Callable[[Lookup], None] | None = None
+    ) -> builtins.list[Applied]:
+        """Create or replace all of `objects`, or none.
+
+        `check` runs first, on the store's thread and in the same transaction. It may raise to abort.
+        """
+
+        def apply_all(transaction: Transaction) -> builtins.list[Applied]:
+            if check:
+                check(transaction.find)
+            return [transaction.apply(kind, body) for kind, body in objects]
+
+        return await self._run(apply_all)
+
+    async def _run(self, work: Callable[[Transaction], Result]) -> Result:
+        return await self._loop.run_in_executor(self._thread, self._transact, work)
+
+    def _transact(self, work: Callable[[Transaction], Result]) -> Result:
+        try:
+            with self._engine.begin() as connection:
+                rows = ObjectRows(connection)
+                transaction = Transaction(rows)
+                result = work(transaction)
+                if transaction.written:
+                    rows.set_version(transaction.version)
+        except DBAPIError as error:
+            raise Unavailable(f"the database failed: {error.orig}") from error
+        # Sent from here, not by the caller, who may have been cancelled while the write went on to commit.
+        if transaction.written:
+            self._loop.call_soon_threadsafe(self._history.record, transaction.written)
+        return result
+
+
+@asynccontextmanager
+async def open_sql(folder: Path) -> AsyncIterator[SqlStore]:
+    """The store in `folder`, which is made if need be. Raises `UnusableDatabase`."""
+    loop = asyncio.get_running_loop()
+    resources = ExitStack()
+    with ThreadPoolExecutor(max_workers=1, thread_name_prefix="sql") as thread:
+        try:
+            engine = await loop.run_in_executor(thread, resources.enter_context, open_database(folder))
+            version = await loop.run_in_executor(thread, _stored_version, engine)
+            yield SqlStore(engine, thread, History(version))
+        finally:
+            await asyncio.shield(loop.run_in_executor(thread, resources.close))
+
+
+def _stored_version(engine: Engine) -> int:
+    with engine.begin() as connection:
+        return ObjectRows(connection).version()

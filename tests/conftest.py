@@ -1,0 +1,67 @@
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from tests.support.binaries import UnsupportedPlatform, control_plane_binaries
+from tests.support.plane import running_plane
+from tests.support.shared import CHECKOUT, shared_folder
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "plane_assets" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_ambient_state(tmp_path_factory):
+    """Keep fixtures of every scope, and their subprocesses, from the user's clusters and state folder."""
+    folder = tmp_path_factory.mktemp("ambient")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(folder))
+        patch.setenv("KUBECONFIG", str(folder / "no-kubeconfig"))
+        for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "MUSTER_URL", "MUSTER_TOKEN"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return shared_folder()
+
+
+@pytest.fixture(scope="session")
+def plane_assets():
+    try:
+        return control_plane_binaries(CHECKOUT / ".cache")
+    except UnsupportedPlatform as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def plane(plane_assets):
+    """etcd and an API server, with Muster's CRDs."""
+    with _plane_with_crds(plane_assets, with_pods=False) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def plane_with_pods(plane_assets):
+    """As `plane`, with kube-scheduler and the Job, garbage and namespace controllers."""
+    with _plane_with_crds(plane_assets, with_pods=True) as started:
+        yield started
+
+
+@contextmanager
+def _plane_with_crds(assets, with_pods):
+    from crds.definitions import render
+
+    # Not tmp_path, which pytest keeps: etcd's files take over 100 MB.
+    with (
+        TemporaryDirectory(prefix="muster-plane-") as folder,
+        running_plane(assets, Path(folder), with_pods=with_pods) as started,
+    ):
+        started.install_crds(render())
+        yield started
