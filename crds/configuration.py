@@ -1,0 +1,153 @@
+"""The settings of Kueue's configuration file that Muster honours."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
+
+from crds.errors import Problem, refusal, shown
+from crds.fields import Count, DnsLabel, Flag, Name, OptionalName, repeats
+from crds.meta import Checked, LabelSelector, LabelSelectorRequirement, Partial
+from crds.quantity import Quantity
+
+DISABLE_WAIT_FOR_PODS_READY = "DisableWaitForPodsReady"
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_TERM = re.compile(rf"([0-9]{{1,19}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
+
+
+def parse_duration(given: object) -> float:
+    """Seconds, from a duration as Go writes it, or from a number of seconds."""
+    if isinstance(given, int | float) and not isinstance(given, bool) and 0 <= given < 2**63:
+        return float(given)
+    if isinstance(given, str) and re.fullmatch(rf"\+?(0|({_TERM.pattern})+)", given):
+        return sum((float(number) * _SECONDS[unit] for number, unit in _TERM.findall(given)), 0.0)
+    raise refusal(f"{shown(given)} is not a duration", "write it like 90s, 5m or 1h30m")
+
+
+Duration = Annotated[
+    float,
+    PlainValidator(parse_duration),
+    PlainSerializer(lambda seconds: f"{seconds:f}".rstrip("0").rstrip(".") + "s"),
+    WithJsonSchema({"type": "string", "format": "duration"}),
+]
+
+
+class LeaderElection(Partial, Checked):
+    leader_elect: Flag = True
+    lease_duration: Duration = 15.0
+    renew_deadline: Duration = 10.0
+    retry_period: Duration = 2.0
+    resource_name: Name = "c1f6bfd2.kueue.x-k8s.io"
+    resource_namespace: OptionalName = ""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.leader_elect and not 0 < self.retry_period < self.renew_deadline < self.lease_duration:
+            yield Problem(
+                "",
+                "would let the lease lapse before it is renewed",
+                "make 0 < retryPeriod < renewDeadline < leaseDuration",
+            )
+
+
+class Integrations(Partial):
+    frameworks: tuple[str, ...] = ("batch/job",)
+    label_keys_to_copy: tuple[str, ...] = ()
+
+
+class ResourceTransformation(Partial):
+    input: str
+    strategy: Literal["Retain", "Replace"] = "Retain"
+    multiply_by: str = ""
+    outputs: dict[str, Quantity] = Field(default_factory=dict)
+
+
+class Resources(Partial, Checked):
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    transformations: tuple[ResourceTransformation, ...] = ()
+    quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
+
+    def problems(self) -> Iterator[Problem]:
+        return repeats((f"transformations[{i}].input", t.input) for i, t in enumerate(self.transformations))
+
+
+PreemptionStrategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+BOTH_STRATEGIES: tuple[PreemptionStrategy, ...] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
+
+
+class FairSharing(Partial, Checked):
+    preemption_strategies: tuple[PreemptionStrategy, ...] = Field(BOTH_STRATEGIES, min_length=1)
+
+    def problems(self) -> Iterator[Problem]:
+        if len(self.preemption_strategies) > 1 and self.preemption_strategies != BOTH_STRATEGIES:
+            fix = f"list one strategy, or {' then '.join(BOTH_STRATEGIES)}"
+            yield Problem("preemptionStrategies", "is not a supported order", fix)
+
+
+class AdmissionFairSharing(Partial, Checked):
+    usage_half_life_time: Duration = 0.0
+    usage_sampling_interval: Duration = 300.0
+    resource_weights: dict[str, Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]] = Field(
+        default_factory=dict
+    )
+
+    def problems(self) -> Iterator[Problem]:
+        if not self.usage_sampling_interval:
+            yield Problem("usageSamplingInterval", "is zero", "set a duration such as 5m")
+
+
+class RequeuingStrategy(Partial):
+    timestamp: Literal["Eviction", "Creation"] = "Eviction"
+    backoff_limit_count: Count | None = None
+    backoff_base_seconds: Count = 60
+    backoff_max_seconds: Count = 3600
+
+
+class WaitForPodsReady(Partial, Checked):
+    timeout: Duration = 1800.0
+    recovery_timeout: Duration = Field(default_factory=lambda given: given.get("timeout", 0.0))
+    """The same as `timeout` unless set; 0 waits for ever."""
+    block_admission: Flag = False
+    requeuing_strategy: RequeuingStrategy = RequeuingStrategy()
+
+    def problems(self) -> Iterator[Problem]:
+        if not self.timeout:
+            fix = f"set a duration such as 30m, or turn on the feature gate {DISABLE_WAIT_FOR_PODS_READY}"
+            yield Problem("timeout", "is zero", fix)
+
+
+class WorkloadRetention(Partial):
+    after_finished: Duration | None = None
+    after_deactivated_by_kueue: Duration | None = None
+
+
+class ObjectRetentionPolicies(Partial):
+    workloads: WorkloadRetention = WorkloadRetention()
+
+
+def _all_but_system_namespaces(given: dict[str, Any]) -> LabelSelector:
+    names = ("kube-system", given["namespace"])
+    test = LabelSelectorRequirement(key="kubernetes.io/metadata.name", operator="NotIn", values=names)
+    return LabelSelector(match_expressions=(test,))
+
+
+class Configuration(Partial):
+    """Its fields are the table of honoured settings: a file's other settings are reported and ignored."""
+
+    namespace: DnsLabel = "kueue-system"
+    leader_election: LeaderElection = LeaderElection()
+    manage_jobs_without_queue_name: Flag = False
+    managed_jobs_namespace_selector: LabelSelector = Field(default_factory=_all_but_system_namespaces)
+    integrations: Integrations = Integrations()
+    resources: Resources = Resources()
+    fair_sharing: FairSharing | None = None
+    admission_fair_sharing: AdmissionFairSharing | None = None
+    wait_for_pods_ready: WaitForPodsReady | None = WaitForPodsReady()
+    object_retention_policies: ObjectRetentionPolicies = ObjectRetentionPolicies()
+    feature_gates: dict[str, Flag] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _apply_gates(self) -> "Configuration":
+        if self.feature_gates.get(DISABLE_WAIT_FOR_PODS_READY):
+            object.__setattr__(self, "wait_for_pods_ready", None)
+        return self

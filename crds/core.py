@@ -1,0 +1,81 @@
+"""The kinds of Kubernetes itself that Muster reads."""
+
+from pydantic import ConfigDict, Field
+
+from crds.fields import Flag, Int32
+from crds.kinds import Body
+from crds.meta import UNREAD, Model, Partial, Resource
+from crds.pods import PodSpec, Taint
+from crds.quantity import Quantity
+
+
+class NodeSpec(Partial):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: Flag = False
+
+
+class NodeCondition(Partial):
+    type: str = ""
+    status: str = ""
+
+
+class NodeStatus(Partial):
+    allocatable: dict[str, Quantity] = Field(default_factory=dict)
+    capacity: dict[str, Quantity] = Field(default_factory=dict)
+    conditions: tuple[NodeCondition, ...] = ()
+
+
+class Node(Resource):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = Field(default_factory=NodeStatus)
+
+    @property
+    def ready(self) -> bool:
+        return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions)
+
+
+class PodStatus(Partial):
+    phase: str = ""
+
+
+class Pod(Resource):
+    spec: PodSpec = Field(default_factory=PodSpec)
+    status: PodStatus = PodStatus()
+
+
+class Namespace(Resource):
+    model_config = ConfigDict(json_schema_extra={UNREAD: ["spec", "status"]})
+
+
+class LimitRangeItem(Model):
+    type: str
+    default: dict[str, Quantity] = Field(default_factory=dict)
+    default_request: dict[str, Quantity] = Field(default_factory=dict)
+    min: dict[str, Quantity] = Field(default_factory=dict)
+    max: dict[str, Quantity] = Field(default_factory=dict)
+    max_limit_request_ratio: dict[str, Quantity] = Field(default_factory=dict)
+
+
+class LimitRangeSpec(Model):
+    limits: tuple[LimitRangeItem, ...] = ()
+
+
+class LimitRange(Resource):
+    spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class Overhead(Model):
+    pod_fixed: dict[str, Quantity] = Field(default_factory=dict)
+
+
+class RuntimeClass(Resource):
+    handler: str = ""
+    overhead: Overhead = Field(default_factory=Overhead)
+    scheduling: Body | None = None
+
+
+class PriorityClass(Resource):
+    value: Int32 = 0
+    global_default: Flag = False
+    description: str = ""
+    preemption_policy: str = ""

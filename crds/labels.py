@@ -1,0 +1,32 @@
+"""The label, annotation, finalizer and scheduling gate keys that Muster shares with Kueue."""
+
+HOSTNAME = "kubernetes.io/hostname"
+
+RESOURCE_IN_USE = "kueue.x-k8s.io/resource-in-use"
+
+# On jobs and their Workloads.
+QUEUE_NAME = "kueue.x-k8s.io/queue-name"
+PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
+MAX_EXEC_TIME_SECONDS = "kueue.x-k8s.io/max-exec-time-seconds"
+PREBUILT_WORKLOAD_NAME = "kueue.x-k8s.io/prebuilt-workload-name"
+ADMISSION_GATED_BY = "kueue.x-k8s.io/admission-gated-by"
+JOB_MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
+JOB_COMPLETIONS_EQUAL_PARALLELISM = "kueue.x-k8s.io/job-completions-equal-parallelism"
+JOB_UID = "kueue.x-k8s.io/job-uid"
+STOPPING = "kueue.x-k8s.io/stopping"
+
+# On the pods of a started job.
+WORKLOAD = "kueue.x-k8s.io/workload"
+POD_SET = "kueue.x-k8s.io/podset"
+LOCAL_QUEUE_NAME = "kueue.x-k8s.io/local-queue-name"
+CLUSTER_QUEUE_NAME = "kueue.x-k8s.io/cluster-queue-name"
+TOPOLOGY_GATE = "kueue.x-k8s.io/topology"
+
+# On pod templates that ask for a topology.
+REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
+PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
+UNCONSTRAINED_TOPOLOGY = "kueue.x-k8s.io/podset-unconstrained-topology"
+SLICE_REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-slice-required-topology"
+SLICE_SIZE = "kueue.x-k8s.io/podset-slice-size"
+SLICE_CONSTRAINTS = "kueue.x-k8s.io/podset-slice-required-topology-constraints"
+POD_SET_GROUP_NAME = "kueue.x-k8s.io/podset-group-name"
