@@ -1,5 +1,4 @@
 import pytest
-from pytest import param
 
 from crds.pods import NodeSelectorTerm, Toleration
 from crds.topology_assignment import TopologyAssignment
@@ -31,23 +30,27 @@ def among(kind, key, *values):
 @pytest.mark.parametrize(
     ("state", "wanted", "obstacle"),
     [
-        param({"ready": False}, ANY, "NotReady or cordoned", id="NotReady"),
-        param({"unschedulable": True}, ANY, "NotReady or cordoned", id="cordoned"),
-        param(taint("NoSchedule"), ANY, "taint", id="NoSchedule repels"),
-        param(taint("NoExecute"), ANY, "taint", id="NoExecute repels"),
-        param(taint("PreferNoSchedule"), ANY, None, id="PreferNoSchedule does not"),
-        param(
+        pytest.param({"ready": False}, ANY, "NotReady or cordoned", id="NotReady"),
+        pytest.param({"unschedulable": True}, ANY, "NotReady or cordoned", id="cordoned"),
+        pytest.param(taint("NoSchedule"), ANY, "taint", id="NoSchedule repels"),
+        pytest.param(taint("NoExecute"), ANY, "taint", id="NoExecute repels"),
+        pytest.param(taint("PreferNoSchedule"), ANY, None, id="PreferNoSchedule does not"),
+        pytest.param(
             taint("NoExecute"),
             NodeFilter(tolerations=(Toleration(key="health", operator="Exists"),)),
             None,
             id="a tolerated taint does not",
         ),
-        param({}, NodeFilter(selector=(("rack", "x"),)), None, id="selector matches"),
-        param({}, NodeFilter(selector=(("rack", "x"), ("rack", "y"))), "selector", id="selector conflicts"),
-        param({}, affinity(among("matchExpressions", "rack", "y")), "affinity", id="affinity differs"),
-        param({}, affinity(among("matchFields", "metadata.name", "m")), "affinity", id="name differs"),
-        param({}, affinity({}), "affinity", id="an empty term matches nothing"),
-        param({}, affinity({}, among("matchFields", "metadata.name", "n")), None, id="one term is enough"),
+        pytest.param({}, NodeFilter(selector=(("rack", "x"),)), None, id="selector matches"),
+        pytest.param(
+            {}, NodeFilter(selector=(("rack", "x"), ("rack", "y"))), "selector", id="selector conflicts"
+        ),
+        pytest.param({}, affinity(among("matchExpressions", "rack", "y")), "affinity", id="affinity differs"),
+        pytest.param({}, affinity(among("matchFields", "metadata.name", "m")), "affinity", id="name differs"),
+        pytest.param({}, affinity({}), "affinity", id="an empty term matches nothing"),
+        pytest.param(
+            {}, affinity({}, among("matchFields", "metadata.name", "n")), None, id="one term is enough"
+        ),
     ],
 )
 def test_which_nodes_count(state, wanted, obstacle):

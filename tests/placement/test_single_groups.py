@@ -1,5 +1,4 @@
 import pytest
-from pytest import param
 
 from placement.answers import NoPlacement, Placed
 from placement.groups import Slice
@@ -9,80 +8,80 @@ from tests.support.placement_builders import HOST, answer, cluster_of, group, no
 @pytest.mark.parametrize(
     ("fleet", "gang", "expected"),
     [
-        param(
+        pytest.param(
             {"a/x": [8, 8, 8], "a/y": [8, 8]},
             group(2, required="rack"),
             {"ayn0": 1, "ayn1": 1},
             id="the tightest rack leaves the larger one whole",
         ),
-        param(
+        pytest.param(
             {"a/x": [8], "a/y": [8], "b/x": [8, 8, 8]},
             group(2, required="block"),
             {"bxn0": 1, "bxn1": 1},
             id="a block is judged by the racks it would need",
         ),
-        param(
+        pytest.param(
             {"a/x": [4, 4], "a/y": [8, 8]},
             group(2, 4, required="rack"),
             {"ayn0": 2},
             id="a rack is judged by the hosts it would need",
         ),
-        param(
+        pytest.param(
             {"a/x": [8, 5, 5]},
             group(10, 1, required="rack"),
             {"axn1": 5, "axn2": 5},
             id="two part-used nodes are taken before a whole one",
         ),
-        param(
+        pytest.param(
             {"a/x": [8, 6]},
             group(1, 5, required=HOST),
             {"axn1": 1},
             id="of nodes that take as many pods the fuller wins",
         ),
-        param(
+        pytest.param(
             {"a/x": [8], "a/y": [8], "b/x": [8, 8, 8]},
             group(2, preferred="rack"),
             {"bxn0": 1, "bxn1": 1},
             id="a preferred level is kept when it can be",
         ),
-        param(
+        pytest.param(
             {"a/x": [8], "b/x": [8], "b/y": [8]},
             group(2, preferred="rack"),
             {"bxn0": 1, "byn0": 1},
             id="a preferred level widens one step at a time",
         ),
-        param(
+        pytest.param(
             {"a/x": [1], "a/y": [1], "a/z": [1], "b/x": [4], "c/x": [4]},
             group(7, 1, preferred="rack"),
             {"bxn0": 4, "cxn0": 3},
             id="across blocks fewer racks beat a tighter total",
         ),
-        param(
+        pytest.param(
             {"a/x": [8, 2], "b/x": [1]},
             group(4, 1),
             {"axn0": 1, "axn1": 2, "bxn0": 1},
             id="unconstrained pods fill the fullest nodes first",
         ),
-        param(
+        pytest.param(
             {"a/x": [8, 8], "a/y": [8, 0]},
             group(1, 1),
             {"ayn0": 1},
             id="an unconstrained pod keeps out of an untouched rack",
         ),
-        param(
+        pytest.param(
             {"a/x": [8, 8, 8], "a/y": [8, 8, 8]},
             group(4, required="block", slices=(Slice("rack", 2),)),
             {"axn0": 1, "axn1": 1, "ayn0": 1, "ayn1": 1},
             id="each slice stays in one rack",
         ),
-        param(
+        pytest.param(
             {"a/x": [3, 3], "a/y": [3, 1], "a/z": [5]},
             group(8, 1, slices=(Slice("rack", 4), Slice(HOST, 2))),
             {"axn0": 2, "axn1": 2, "azn0": 4},
             id="nested slices hold at both levels",
         ),
-        param({"a/x": [0]}, group(3, 0), {"axn0": 3}, id="a request of zero needs nothing free"),
-        param({}, group(0, required="rack"), {}, id="a count of zero places nothing"),
+        pytest.param({"a/x": [0]}, group(3, 0), {"axn0": 3}, id="a request of zero needs nothing free"),
+        pytest.param({}, group(0, required="rack"), {}, id="a count of zero places nothing"),
     ],
 )
 def test_where_pods_go(fleet, gang, expected):
@@ -92,17 +91,17 @@ def test_where_pods_go(fleet, gang, expected):
 @pytest.mark.parametrize(
     ("fleet", "gang", "level", "best", "domain"),
     [
-        param(
+        pytest.param(
             {"a/x": [8], "a/y": [8, 8]}, group(3, required="rack"), "rack", 2, ("a", "y"), id="small racks"
         ),
-        param(
+        pytest.param(
             {"a/x": [8], "b/x": [8]}, group(2, required="rack"), "rack", 1, ("a", "x"), id="namesake racks"
         ),
-        param(
+        pytest.param(
             {"a/r1": [8], "a/r10": [8]}, group(2, required="rack"), "rack", 1, ("a", "r1"), id="r1 and r10"
         ),
-        param({"a/x": [1] * 8}, group(1), None, 0, (), id="nodes are never pooled"),
-        param(
+        pytest.param({"a/x": [1] * 8}, group(1), None, 0, (), id="nodes are never pooled"),
+        pytest.param(
             {"a/x": [8], "b/x": [8]},
             group(2, required="block", preferred="rack"),
             "block",
@@ -110,7 +109,7 @@ def test_where_pods_go(fleet, gang, expected):
             ("a",),
             id="a preference never widens past the required level",
         ),
-        param(
+        pytest.param(
             {"a/x": [8] * 3, "a/y": [8] * 3},
             group(6, required="block", slices=(Slice("rack", 2),)),
             "block",
@@ -118,10 +117,10 @@ def test_where_pods_go(fleet, gang, expected):
             ("a",),
             id="nodes left over from whole slices are of no use",
         ),
-        param({"a/x": [8]}, group(2**31 - 1, 1), None, 8, (), id="the largest count"),
-        param({"a/x": [8]}, group(2**70, 1), None, 8, (), id="a count beyond int64"),
-        param({"a/x": [8]}, group(2, 2**63 - 1), None, 0, (), id="a total beyond int64"),
-        param({"a/x": [2**63 - 1]}, group(1, 2**64 + 1), None, 0, (), id="a request beyond int64"),
+        pytest.param({"a/x": [8]}, group(2**31 - 1, 1), None, 8, (), id="the largest count"),
+        pytest.param({"a/x": [8]}, group(2**70, 1), None, 8, (), id="a count beyond int64"),
+        pytest.param({"a/x": [8]}, group(2, 2**63 - 1), None, 0, (), id="a total beyond int64"),
+        pytest.param({"a/x": [2**63 - 1]}, group(1, 2**64 + 1), None, 0, (), id="a request beyond int64"),
     ],
 )
 def test_refusal_names_the_level_and_the_best_domain(fleet, gang, level, best, domain):

@@ -1,5 +1,4 @@
 import pytest
-from pytest import param
 
 from placement.answers import NoPlacement
 from placement.cluster import Layer
@@ -15,37 +14,37 @@ def tree(*children, name="gang", **levels):
 @pytest.mark.parametrize(
     ("fleet", "gang", "expected"),
     [
-        param(
+        pytest.param(
             {"a/x": [8, 2]},
             tree(group(1, 2, name="leader"), group(2, 4, name="workers"), required="rack"),
             {"leader": {"axn1": 1}, "workers": {"axn0": 2}},
             id="the leader leaves the large node to the workers",
         ),
-        param(
+        pytest.param(
             {"a/x": [6, 6], "a/y": [8, 8]},
             tree(group(2, 5, name="p"), group(1, 2, name="q"), required="rack"),
             {"p": {"ayn0": 1, "ayn1": 1}, "q": {"ayn0": 1}},
             id="a rack with only the right total gives way to the next",
         ),
-        param(
+        pytest.param(
             {"a/x": [6, 5]},
             tree(group(1, 4, name="p"), group(3, 2, name="q")),
             {"p": {"axn1": 1}, "q": {"axn0": 3}},
             id="the largest pod goes first",
         ),
-        param(
+        pytest.param(
             {"a/x": [4, 5]},
             tree(group(1, 3, name="p"), group(3, 2, name="q")),
             {"p": {"axn1": 1}, "q": {"axn0": 2, "axn1": 1}},
             id="another order is tried when the first fails",
         ),
-        param(
+        pytest.param(
             {"a/x": [8], "b/x": [8], "b/y": [8]},
             tree(group(1, name="p"), group(1, name="q"), preferred="rack"),
             {"p": {"bxn0": 1}, "q": {"byn0": 1}},
             id="a tree's preferred level widens one step at a time",
         ),
-        param(
+        pytest.param(
             {"a/x": [8], "a/y": [8], "a/z": [8], "b/x": [8, 8], "b/y": [8]},
             tree(
                 group(1, name="head"),
@@ -55,7 +54,7 @@ def tree(*children, name="gang", **levels):
             {"head": {"byn0": 1}, "p": {"bxn0": 1}, "q": {"bxn1": 1}},
             id="levels hold at every node of the tree",
         ),
-        param(
+        pytest.param(
             {"a/x": [8]},
             tree(group(0, name="p"), group(2, 4, name="q"), required=HOST),
             {"p": {}, "q": {"axn0": 2}},
@@ -100,7 +99,7 @@ def test_many_racks_that_almost_fit_do_not_hide_a_wider_placement():
     assert sum(count for pods in answer(cluster, gang).pods.values() for _, count in pods) == 3
 
 
-@pytest.mark.parametrize("gpus", [param(8, id="placed"), param(7, id="refused")])
+@pytest.mark.parametrize("gpus", [pytest.param(8, id="placed"), pytest.param(7, id="refused")])
 def test_a_substituted_room_is_used_and_left_as_it_was(gpus):
     view = racks({"a/x": [0, 0]}).view(LEVELS, {})
     gang = tree(group(2, 5, name="p"), group(2, 3, name="q"), required="rack")
