@@ -1,17 +1,26 @@
 """The settings of Kueue's configuration file that Muster honours."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
+from pydantic.alias_generators import to_snake
 
-from crds.errors import Problem, refusal, shown
+from crds.documents import read_documents
+from crds.errors import InvalidInput, Problem, refusal, shown
 from crds.fields import Count, DnsLabel, Flag, Name, OptionalName, repeats
+from crds.kinds import Body
 from crds.meta import Checked, LabelSelector, LabelSelectorRequirement, Partial
 from crds.quantity import Quantity
+from crds.registry import without_nulls
+from crds.strict import read_strictly
 
+BATCH_JOB = "batch/job"
 DISABLE_WAIT_FOR_PODS_READY = "DisableWaitForPodsReady"
+_VERSIONS = ("config.kueue.x-k8s.io/v1beta2", "config.kueue.x-k8s.io/v1beta1")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _TERM = re.compile(rf"([0-9]{{1,19}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
 
@@ -51,7 +60,7 @@ class LeaderElection(Partial, Checked):
 
 
 class Integrations(Partial):
-    frameworks: tuple[str, ...] = ("batch/job",)
+    frameworks: tuple[str, ...] = (BATCH_JOB,)
     label_keys_to_copy: tuple[str, ...] = ()
 
 
@@ -146,8 +155,84 @@ class Configuration(Partial):
     object_retention_policies: ObjectRetentionPolicies = ObjectRetentionPolicies()
     feature_gates: dict[str, Flag] = Field(default_factory=dict)
 
+    def manages_namespace(self, labels: Mapping[str, str]) -> bool:
+        return self.managed_jobs_namespace_selector.matches(labels)
+
     @model_validator(mode="after")
     def _apply_gates(self) -> "Configuration":
         if self.feature_gates.get(DISABLE_WAIT_FOR_PODS_READY):
             object.__setattr__(self, "wait_for_pods_ready", None)
         return self
+
+
+def load_configuration(path: Path | str) -> tuple[Configuration, list[str]]:
+    """The settings in a file, and a warning for each that has no effect. Raises InvalidInput."""
+    source = str(path)
+    body = _only_document(Path(path))
+    problems = list(_header_problems(body))
+    body.pop("kind", None)
+    old_style = body.pop("apiVersion", None) == _VERSIONS[1]
+    switched_off = _take_switches(body, old_style, problems)
+    reading = read_strictly(Configuration, body)
+    problems.extend(reading.problems)
+    if problems or reading.model is None:
+        raise InvalidInput(replace(problem, source=source) for problem in problems)
+    configuration = reading.model.model_copy(update=dict.fromkeys(switched_off))
+    ignored = [
+        *reading.unread,
+        *(
+            f"featureGates.{name}"
+            for name in configuration.feature_gates
+            if name != DISABLE_WAIT_FOR_PODS_READY
+        ),
+        *(
+            f"integrations.frameworks: {name}"
+            for name in configuration.integrations.frameworks
+            if name != BATCH_JOB
+        ),
+    ]
+    return configuration, [
+        f"{source}: {setting} is ignored; Muster does not support it" for setting in ignored
+    ]
+
+
+def _only_document(path: Path) -> Body:
+    try:
+        documents, problems = read_documents(path.read_bytes(), str(path))
+    except OSError as error:
+        problem = Problem("", f"cannot be read: {error.strerror}", "check the path", str(path))
+        raise InvalidInput([problem]) from None
+    if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
+        problems.append(
+            Problem("", "is not one mapping of settings", "keep only the Configuration", str(path))
+        )
+    if problems:
+        raise InvalidInput(problems)
+    body: Body = without_nulls(documents[0]) if documents else {}
+    return body
+
+
+def _header_problems(body: Body) -> Iterator[Problem]:
+    if body.get("kind", "Configuration") != "Configuration":
+        yield Problem(
+            "kind", f"{shown(body['kind'])} is not Configuration", "pass the controller's settings file"
+        )
+    if body.get("apiVersion", _VERSIONS[0]) not in _VERSIONS:
+        yield Problem("apiVersion", f"{shown(body['apiVersion'])} is not supported", f"use {_VERSIONS[0]}")
+
+
+def _take_switches(body: Body, old_style: bool, problems: list[Problem]) -> list[str]:
+    """Removes v1beta1's `enable` switches, and the sections that they leave off, which it returns."""
+    switched_off = []
+    for name in ("waitForPodsReady", "fairSharing"):
+        if not isinstance(section := body.get(name, {}), dict):
+            continue
+        enable = section.pop("enable", None)
+        if enable is not None and not isinstance(enable, bool):
+            problems.append(
+                Problem(f"{name}.enable", f"{shown(enable)} is not a boolean", "write true or false")
+            )
+        elif enable is False or (enable is None and old_style):
+            body.pop(name, None)
+            switched_off.append(to_snake(name))
+    return switched_off

@@ -1,0 +1,114 @@
+"""The CustomResourceDefinitions, generated from the models. Run this module to rewrite the files."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from crds import kinds
+from crds.kinds import KUEUE_GROUP, Body, Kind
+from crds.meta import OPEN
+from crds.registry import MODELS
+from crds.schema import schema_of
+
+_HEADER = "# Generated from the models by `python -m crds.definitions`.\n"
+_KINDS = [kind for kind in MODELS if kind.group == KUEUE_GROUP]
+
+
+def _column(name: str, path: str, type: str = "string", *, wide: bool = False) -> Body:
+    return {"name": name, "type": type, "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+_RESERVED_IN = ".status.admission.clusterQueue"
+_PENDING = _column("Pending Workloads", ".status.pendingWorkloads", "integer")
+_COLUMNS = {
+    kinds.CLUSTER_QUEUE: [
+        _column("Cohort", ".spec.cohortName"),
+        _column("Strategy", ".spec.queueingStrategy", wide=True),
+        _PENDING,
+        _column("Admitted Workloads", ".status.admittedWorkloads", "integer", wide=True),
+    ],
+    kinds.LOCAL_QUEUE: [
+        _column("ClusterQueue", ".spec.clusterQueue"),
+        _PENDING,
+        _column("Admitted Workloads", ".status.admittedWorkloads", "integer"),
+    ],
+    kinds.WORKLOAD: [
+        _column("Queue", ".spec.queueName"),
+        _column("Reserved in", _RESERVED_IN),
+        _column("Admitted", ".status.conditions[?(@.type=='Admitted')].status"),
+        _column("Finished", ".status.conditions[?(@.type=='Finished')].status"),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+    ],
+    kinds.WORKLOAD_PRIORITY_CLASS: [_column("Value", ".value", "integer")],
+}
+
+
+def definition(kind: Kind) -> Body:
+    version: Body = {"name": kind.version, "served": True, "storage": True}
+    if kind.has_status:
+        version["subresources"] = {"status": {}}
+    if kind in _COLUMNS:
+        version["additionalPrinterColumns"] = _COLUMNS[kind]
+    if kind == kinds.WORKLOAD:
+        version["selectableFields"] = [{"jsonPath": _RESERVED_IN}]
+    version["schema"] = {"openAPIV3Schema": _schema(kind)}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "names": {
+                "kind": kind.name,
+                "listKind": f"{kind.name}List",
+                "singular": kind.name.lower(),
+                "plural": kind.plural,
+                "shortNames": list(kind.short_names),
+            },
+            "versions": [version],
+        },
+    }
+
+
+def _schema(kind: Kind) -> Body:
+    # A copy through JSON shares no parts, so the YAML has no anchors.
+    schema: Body = json.loads(json.dumps(schema_of(MODELS[kind])))
+    fields = schema["properties"]
+    fields["metadata"] = {"type": "object"}
+    schema["required"].remove("metadata")
+    if not schema["required"]:
+        del schema["required"]
+    if kind == kinds.WORKLOAD:
+        # The API server walks the schema on every write, and a pod's schema is most of that cost.
+        pod_set = fields["spec"]["properties"]["podSets"]["items"]["properties"]
+        pod_set["template"] = {
+            "type": "object",
+            "description": pod_set["template"]["description"],
+            OPEN: True,
+        }
+    return schema
+
+
+def _dump(body: Body) -> str:
+    return yaml.safe_dump(body, sort_keys=False, width=110)
+
+
+def render() -> str:
+    """All the CRDs, as one YAML stream."""
+    return "---\n".join(_dump(definition(kind)) for kind in _KINDS)
+
+
+def files() -> dict[str, str]:
+    """The text of each generated file, by its path in this package."""
+    texts = {f"generated/{kind.plural}.yaml": _dump(definition(kind)) for kind in _KINDS}
+    index = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": [*texts]}
+    return {path: _HEADER + text for path, text in (texts | {"kustomization.yaml": _dump(index)}).items()}
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        path = Path(__file__).parent / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,215 @@
+"""Reads YAML or JSON, however it was saved, into plain JSON values."""
+
+import codecs
+import json
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import yaml
+from yaml.constructor import SafeConstructor
+from yaml.resolver import Resolver
+
+from crds.errors import InvalidInput, Problem, child, shown
+from crds.kinds import Body
+
+MAX_DEPTH = 64
+_ALIAS_BUDGET = 500_000
+_LONGEST_NUMBER = 40
+_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_TAG = "tag:yaml.org,2002:"
+_RESOLVER: Any = Resolver()
+_CONSTRUCTOR = SafeConstructor()
+
+
+def read_documents(data: bytes, source: str) -> tuple[list[Any], list[Problem]]:
+    """The non-empty documents that could be read, and what is wrong with the text."""
+    reader = _Reader(source)
+    try:
+        reader.read(_decode(data, source))
+    except InvalidInput as error:
+        reader.problems.extend(error.problems)
+    return reader.documents, reader.problems
+
+
+def _decode(data: bytes, source: str) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        problem = Problem("", f"line {line} is not {encoding.upper()} text", "save the file as UTF-8", source)
+        raise InvalidInput([problem]) from None
+    # Files that were joined together have a byte order mark at the start of each part.
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+
+
+def _exact(text: str) -> float | str:
+    """A float where that loses nothing, else the text, which a quantity reads exactly."""
+    try:
+        number = float(text)
+        return number if math.isfinite(number) and Decimal(repr(number)) == Decimal(text) else text
+    except (ValueError, ArithmeticError):
+        return text
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> Body:
+    if len(body := dict(pairs)) < len(pairs):
+        raise ValueError("duplicate key")
+    return body
+
+
+def _json_stream(text: str) -> list[Any] | None:
+    """The values of a JSON text; None for anything else, which the YAML parser reads or explains."""
+    decoder = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=_exact, parse_constant=str)
+    values, position = [], 0
+    try:
+        while position < len(text):
+            if text[position].isspace():
+                position += 1
+            else:
+                value, position = decoder.raw_decode(text, position)
+                values.append(value)
+        json.dumps(values, ensure_ascii=False).encode()  # Half a surrogate pair cannot be stored.
+    except (ValueError, RecursionError):
+        return None
+    return values
+
+
+class _Reader:
+    """Builds values from parser events, because PyYAML's own loader keeps the last of two equal
+    keys, expands aliases without limit and overflows the stack on deep nesting."""
+
+    def __init__(self, source: str) -> None:
+        self.documents: list[Any] = []
+        self.problems: list[Problem] = []
+        self._source = source
+        self._events: Iterator[Any] = iter(())
+        self._anchors: dict[str, Any] = {}
+        self._budget = _ALIAS_BUDGET
+
+    def read(self, text: str) -> None:
+        if text.lstrip().startswith(("{", "[")) and (values := _json_stream(text)) is not None:
+            self._budget += len(text)
+            for value in values:
+                self._keep(self._copy(value, "", 0))
+            return
+        self._events = yaml.parse(text, _PARSER)
+        try:
+            for event in self._events:
+                if isinstance(event, yaml.DocumentStartEvent):
+                    self._anchors.clear()
+                    self._keep(self._value(next(self._events), "", 0))
+        except yaml.MarkedYAMLError as error:
+            raise self._syntax_error(error, text) from None
+        except yaml.YAMLError as error:
+            raise self._stop("", str(error).splitlines()[0], "remove that character") from None
+
+    def _keep(self, document: Any) -> None:
+        if document is not None:
+            self.documents.append(document)
+
+    def _value(self, event: Any, path: str, depth: int) -> Any:
+        self._check_depth(depth)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._stop(path, f"*{event.anchor} refers to nothing", "define the anchor above it")
+            return self._copy(self._anchors[event.anchor], path, depth)
+        if event.tag not in (None, "!", f"{_TAG}str", f"{_TAG}map", f"{_TAG}seq"):
+            raise self._stop(path, f"the tag {shown(event.tag)} is not supported", "write a plain value")
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _plain(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = []
+            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+                value.append(self._value(item, child(path, len(value)), depth + 1))
+        else:
+            value = self._mapping(path, depth)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, path: str, depth: int) -> Body:
+        body: Body = {}
+        inherited: Body = {}
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            line = event.start_mark.line + 1
+            key = self._value(event, path, depth + 1)
+            if isinstance(event, yaml.ScalarEvent):
+                key = event.value
+            if not isinstance(key, str):
+                raise self._stop(path, f"the key on line {line} is not text", "fill in any {{placeholder}}")
+            field = child(path, key)
+            value = self._value(next(self._events), field, depth + 1)
+            if key == "<<":
+                for parent in value if isinstance(value, list) else [value]:
+                    if not isinstance(parent, dict):
+                        raise self._stop(field, f"cannot merge {shown(parent)}", "refer to a mapping")
+                    inherited = parent | inherited
+            elif key in body:
+                fix = "keep one of the two" if path else "keep one, or put '---' between the two objects"
+                self.problems.append(self._problem(field, f"is given again on line {line}", fix))
+            else:
+                body[key] = value
+        return inherited | body
+
+    def _copy(self, value: Any, path: str, depth: int) -> Any:
+        self._check_depth(depth)
+        self._budget -= 1 + (len(value) // 32 if isinstance(value, str) else 0)
+        if self._budget < 0:
+            raise self._stop(path, "aliases expand to too much data", "use fewer, or split the file")
+        if isinstance(value, dict):
+            return {self._copy(k, path, depth): self._copy(v, path, depth + 1) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self._copy(item, path, depth + 1) for item in value]
+        return value
+
+    def _check_depth(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._stop("", f"is nested more than {MAX_DEPTH} deep", "flatten it")
+
+    def _syntax_error(self, error: yaml.MarkedYAMLError, text: str) -> InvalidInput:
+        line, column = (mark.line, mark.column) if (mark := error.problem_mark) else (0, 0)
+        fix = "check the indentation, quotes and brackets there"
+        if error.context and error.context_mark and error.context_mark.line != line:
+            fix += f" and from line {error.context_mark.line + 1} on"
+        if "\t" in "".join(text.splitlines()[line : line + 1]):
+            fix = "indent with spaces, not tabs"
+        return self._stop("", f"not valid YAML at line {line + 1}, column {column + 1}: {error.problem}", fix)
+
+    def _problem(self, field: str, problem: str, fix: str) -> Problem:
+        return Problem(field, problem, fix, self._source, len(self.documents) + 1)
+
+    def _stop(self, field: str, problem: str, fix: str) -> InvalidInput:
+        return InvalidInput([self._problem(field, problem, fix)])
+
+
+def _plain(text: str) -> Any:
+    """An unquoted scalar as kubectl reads it: times and base-60 numbers stay text."""
+    if ":" in text or len(text) > _LONGEST_NUMBER:
+        return text
+    tag = _RESOLVER.resolve(yaml.ScalarNode, text, (True, False))
+    match tag.removeprefix(_TAG):
+        case "null":
+            return None
+        case "bool":
+            return _CONSTRUCTOR.bool_values[text.lower()]
+        case "float":
+            return _exact(text)
+        case "int":
+            try:
+                number = _CONSTRUCTOR.construct_yaml_int(yaml.ScalarNode(tag, text))
+            except ValueError:
+                return text
+            return number if abs(number) < 2**63 else str(number)
+    return text

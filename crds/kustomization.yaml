@@ -1,0 +1,12 @@
+# Generated from the models by `python -m crds.definitions`.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- generated/resourceflavors.yaml
+- generated/clusterqueues.yaml
+- generated/localqueues.yaml
+- generated/cohorts.yaml
+- generated/workloads.yaml
+- generated/workloadpriorityclasses.yaml
+- generated/topologies.yaml
+- generated/admissionchecks.yaml
