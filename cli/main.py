@@ -1,50 +1,61 @@
 """The `muster` command. Each command imports what it needs when it runs, so that help is quick."""
 
-import logging
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from crds.configuration import Configuration
+from cli import objects, running, workloads
+from cli.errors import CommandFailed
+from cli.terminal import complain
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for _command in (
+    running.demo,
+    running.serve,
+    running.controller,
+    running.crds,
+    objects.apply,
+    objects.get,
+    objects.delete,
+    workloads.submit,
+    workloads.ready,
+    workloads.acknowledge,
+    workloads.finish,
+):
+    app.command()(_command)
 
 
-@app.command()
-def crds() -> None:
-    """Print the CustomResourceDefinitions as YAML."""
-    from crds.definitions import render
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
 
-    sys.stdout.write(render())
+        print(f"muster {version('muster')}")
+        raise typer.Exit
 
 
-@app.command()
-def controller(
-    kubeconfig: Annotated[Path | None, typer.Option()] = None,
-    config: Annotated[Path | None, typer.Option()] = None,
+@app.callback()
+def _muster(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
-    """Run on a Kubernetes cluster."""
-    import asyncio
+    """Batch admission, quota and gang placement for shared GPU and TPU clusters.
 
-    from controller.cluster import run_on_cluster
-
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    asyncio.run(run_on_cluster(kubeconfig, _configuration(config)))
-
-
-def _configuration(path: Path | None) -> "Configuration":
-    from crds.configuration import Configuration, load_configuration
-
-    if path is None:
-        return Configuration()
-    configuration, warnings = load_configuration(path)
-    for warning in warnings:
-        logging.getLogger("muster").warning("%s", warning)
-    return configuration
+    Commands that talk to a server read MUSTER_URL and MUSTER_TOKEN.
+    """
 
 
 def main() -> None:
-    app()
+    try:
+        app(prog_name="muster")
+    except CommandFailed as failure:
+        complain(f"error: {failure}")
+        sys.exit(failure.code)

@@ -1,0 +1,41 @@
+"""The REST application: routes behind guards."""
+
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+
+from api import apply, health, lifecycle, objects, problems, submit
+from api.backend import Backend
+from api.guards import LimitBody, RequireToken
+from crds.kinds import Body
+
+
+class _Application(FastAPI):
+    def openapi(self) -> Body:
+        # FastAPI collects the schemas of JSON responses only, and problems have a media type of their own.
+        described = super().openapi()
+        problem = problems.ProblemDocument.model_json_schema(ref_template="#/components/schemas/{model}")
+        described["components"]["schemas"] |= problem.pop("$defs") | {"ProblemDocument": problem}
+        return described
+
+
+def create_app(backend: Backend, token: str) -> FastAPI:
+    app = _Application(
+        title="Muster",
+        version=version("muster"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=problems.RESPONSES,
+    )
+    app.state.backend = backend
+    app.include_router(health.router)
+    # This only puts the scheme into the OpenAPI document; RequireToken enforces it.
+    bearer = Depends(HTTPBearer(auto_error=False))
+    for router in (apply.router, submit.router, lifecycle.router, objects.router()):
+        app.include_router(router, dependencies=[bearer])
+    problems.install(app)
+    app.add_middleware(LimitBody)
+    app.add_middleware(RequireToken, token=token)
+    return app

@@ -1,0 +1,30 @@
+"""The kinds that the API serves, and the paths at which it serves them."""
+
+from crds import kinds
+from crds.kinds import Kind
+
+PREFIX = "/api/v1"
+DEFAULT_NAMESPACE = "default"
+
+WRITABLE = (
+    kinds.WORKLOAD,
+    kinds.LOCAL_QUEUE,
+    kinds.CLUSTER_QUEUE,
+    kinds.COHORT,
+    kinds.RESOURCE_FLAVOR,
+    kinds.TOPOLOGY,
+    kinds.WORKLOAD_PRIORITY_CLASS,
+    kinds.ADMISSION_CHECK,
+    kinds.NODE,
+    kinds.NAMESPACE,
+    kinds.LIMIT_RANGE,
+    kinds.RUNTIME_CLASS,
+    kinds.PRIORITY_CLASS,
+)
+READABLE = (*WRITABLE, kinds.EVENT)
+
+
+def collection_path(kind: Kind, namespace: str = "") -> str:
+    """The path of a kind's objects in one namespace, or in all. `namespace` must be quoted already."""
+    scope = f"/namespaces/{namespace}" if kind.namespaced and namespace else ""
+    return f"{PREFIX}{scope}/{kind.plural}"

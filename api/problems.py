@@ -1,0 +1,104 @@
+"""Every failure of the API as an RFC 9457 problem document."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from controller.stores import port
+from crds.errors import InvalidInput, Problem
+
+MEDIA_TYPE = "application/problem+json"
+
+_STORE_STATUSES = {
+    port.NotFound: HTTPStatus.NOT_FOUND,
+    port.AlreadyExists: HTTPStatus.CONFLICT,
+    port.Conflict: HTTPStatus.CONFLICT,
+    port.Expired: HTTPStatus.GONE,
+    port.Rejected: HTTPStatus.UNPROCESSABLE_ENTITY,
+}
+
+
+class InputError(BaseModel):
+    """One thing that is wrong with the input."""
+
+    file: str
+    document: int = Field(description="Its position in the file, from 1; 0 if there is none.")
+    object: str
+    field: str
+    problem: str
+    fix: str
+    message: str = Field(description="All of the above in one line.")
+
+
+class ProblemDocument(BaseModel):
+    title: str
+    status: int
+    detail: str
+    errors: list[InputError] = []
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    "default": {
+        "description": "A problem document.",
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}},
+    }
+}
+
+
+def document(status: int, detail: str, problems: Sequence[Problem] = ()) -> ProblemDocument:
+    errors = [
+        InputError(
+            file=problem.source,
+            document=problem.document,
+            object=problem.subject,
+            field=problem.field,
+            problem=problem.problem,
+            fix=problem.fix,
+            message=str(problem),
+        )
+        for problem in problems
+    ]
+    return ProblemDocument(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=errors)
+
+
+def of_store_error(error: port.StoreError) -> ProblemDocument:
+    statuses = (status for cause, status in _STORE_STATUSES.items() if isinstance(error, cause))
+    return document(next(statuses, HTTPStatus.SERVICE_UNAVAILABLE), str(error))
+
+
+def response(problem: ProblemDocument, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    return JSONResponse(problem.model_dump(), problem.status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> JSONResponse:
+        return response(document(error.status_code, error.detail), error.headers)
+
+    @app.exception_handler(InvalidInput)
+    async def invalid_manifest(_: Request, error: InvalidInput) -> JSONResponse:
+        return _invalid(error.problems)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid_request(_: Request, error: RequestValidationError) -> JSONResponse:
+        fix = "see /openapi.json for what this route takes"
+        return _invalid([Problem(".".join(map(str, e["loc"])), e["msg"], fix) for e in error.errors()])
+
+    @app.exception_handler(port.StoreError)
+    async def store_failed(_: Request, error: port.StoreError) -> JSONResponse:
+        return response(of_store_error(error))
+
+    @app.exception_handler(Exception)
+    async def crashed(_: Request, __: Exception) -> JSONResponse:
+        return response(document(HTTPStatus.INTERNAL_SERVER_ERROR, "The server failed; see its log."))
+
+
+def _invalid(problems: Sequence[Problem]) -> JSONResponse:
+    detail = "The input is not valid. Nothing was changed."
+    return response(document(HTTPStatus.UNPROCESSABLE_ENTITY, detail, problems))

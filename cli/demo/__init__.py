@@ -1,0 +1,1 @@
+"""`muster demo`: an example fleet, and what happens on it."""

@@ -1,0 +1,33 @@
+"""Arguments that several commands share."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from api.kinds import READABLE
+from cli.errors import CommandFailed, Exit
+from crds.kinds import Kind
+
+KindName = Annotated[
+    str, typer.Argument(metavar="KIND", help="Such as workloads, clusterqueue, cq or nodes.")
+]
+Namespace = Annotated[str, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")]
+
+
+def kind_named(name: str) -> Kind:
+    for kind in READABLE:
+        if name.lower() in (kind.name.lower(), kind.plural, *kind.short_names):
+            return kind
+    known = ", ".join(kind.plural for kind in READABLE)
+    raise CommandFailed(f"There is no kind {name!r}. Use one of {known}.", Exit.BAD_INPUT)
+
+
+def read_file(name: str) -> tuple[str, bytes]:
+    if name == "-":
+        return "standard input", sys.stdin.buffer.read()
+    try:
+        with open(name, "rb") as file:
+            return name.encode(errors="replace").decode(), file.read()
+    except OSError as error:
+        raise CommandFailed(f"Cannot read {name}: {error.strerror}.", Exit.BAD_INPUT) from None

@@ -1,0 +1,73 @@
+"""The two long-running processes: their logs, configuration, signals and ways of ending."""
+
+import asyncio
+import logging
+import shlex
+import signal
+from pathlib import Path
+
+from cli.errors import CommandFailed, Exit
+from cli.settings import Settings
+from cli.terminal import say
+from controller.stores.port import StoreError
+from crds.configuration import Configuration, load_configuration
+from crds.errors import InvalidInput
+
+log = logging.getLogger("muster")
+
+
+def run_controller(kubeconfig: Path | None, config: Path | None) -> None:
+    from controller.cluster import run_on_cluster
+    from controller.lease import LeaseLost
+
+    _start_logging()
+    try:
+        asyncio.run(run_on_cluster(kubeconfig, _configuration(config)))
+    except (StoreError, LeaseLost, OSError) as error:
+        raise CommandFailed(str(error)) from None
+
+
+def run_server(folder: Path, port: int, config: Path | None) -> None:
+    from api.server import ServerFailed
+    from ledger.database import UnusableDatabase
+
+    _start_logging()
+    try:
+        asyncio.run(_serve(folder, port, Settings().bearer_token(), _configuration(config)))
+    except (ServerFailed, UnusableDatabase, StoreError, OSError) as error:
+        if isinstance(error, ServerFailed) and error.__cause__:
+            log.error("%s", error, exc_info=error.__cause__)
+        raise CommandFailed(str(error)) from None
+
+
+async def _serve(folder: Path, port: int, token: str | None, configuration: Configuration) -> None:
+    from api.server import embedded_server
+    from api.tokens import token_file
+
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    async with embedded_server(folder, port, token, configuration) as server:
+        say(f"Muster is serving at {server.url}. To use it:\n  export MUSTER_URL={server.url}")
+        if token is None:
+            say(f'  export MUSTER_TOKEN="$(cat {shlex.quote(str(token_file(folder).resolve()))})"')
+        else:
+            say("  and keep MUSTER_TOKEN as it is here.")
+        await server.run_until(stop.wait())
+
+
+def _start_logging() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+
+
+def _configuration(path: Path | None) -> Configuration:
+    if path is None:
+        return Configuration()
+    try:
+        configuration, warnings = load_configuration(path)
+    except InvalidInput as invalid:
+        raise CommandFailed(str(invalid), Exit.BAD_INPUT) from None
+    for warning in warnings:
+        log.warning("%s", warning)
+    return configuration

@@ -1,0 +1,24 @@
+import re
+
+from tests.support.server import muster
+
+
+def test_the_demo_places_lends_and_reclaims(tmp_path):
+    done = muster("demo", COLUMNS="80", TMPDIR=str(tmp_path))
+    assert (done.returncode, done.stderr) == (0, "")
+    _, gang, tpus, own, borrower, lender = re.split(r"\n\d\. ", done.stdout)
+
+    def racks(step):
+        return re.findall(r"rack (\w\d): (?:gpu-\1-\d ?){4}", step)
+
+    assert racks(gang) in (["a1", "a2"], ["b1", "b2"])
+    assert len(re.findall(r"slice (s\d): (?:tpu-\1-\d ?){4}", tpus)) == 1
+    assert len({*racks(gang), *racks(own), *racks(borrower)}) == 4
+    assert "Borrows" not in gang + tpus + own
+    assert "Borrows 32 GPUs: vision owns 32 and uses 64" in borrower
+    assert re.findall(r"Evicting (\S+):", done.stdout) == ["vision/sweep"]
+    assert racks(lender) == racks(borrower)
+    assert re.search(r"vision +h100 GPUs +32 +32 +0", lender)
+    assert re.search(r"vision/sweep +Pending", lender)
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert not list(tmp_path.iterdir())
