@@ -9,10 +9,9 @@ from contextlib import ExitStack, asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from crds.configuration import LeaderElection
-
 from controller.identity import Identity, claimed_identity
 from controller.stores.port import AlreadyExists, Conflict, NotFound, Rejected, Store, StoreError
+from crds.configuration import LeaderElection
 from crds.kinds import LEASE, Body, Key
 
 log = logging.getLogger(__name__)

@@ -4,6 +4,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from crds.definitions import render
 from tests.support.binaries import UnsupportedPlatform, control_plane_binaries
 from tests.support.plane import running_plane
 from tests.support.shared import CHECKOUT, shared_folder
@@ -56,12 +57,9 @@ def plane_with_pods(plane_assets):
 
 @contextmanager
 def _plane_with_crds(assets, with_pods):
-    from crds.definitions import render
-
     # Not tmp_path, which pytest keeps: etcd's files take over 100 MB.
     with (
         TemporaryDirectory(prefix="muster-plane-") as folder,
-        running_plane(assets, Path(folder), with_pods=with_pods) as started,
+        running_plane(assets, Path(folder), render(), with_pods=with_pods) as started,
     ):
-        started.install_crds(render())
         yield started

@@ -1,6 +1,7 @@
 """Where the API server is and how to prove who we are, from a kubeconfig or the pod's service account."""
 
 import asyncio
+import logging
 import os
 import ssl
 import time
@@ -10,9 +11,11 @@ from typing import Any
 
 from kubernetes.aio import client, config
 from kubernetes.aio.client.rest import RESTClientObject
-from kubernetes.aio.config.incluster_config import SERVICE_HOST_ENV_NAME, SERVICE_TOKEN_FILENAME
+from kubernetes.aio.config import incluster_config
 
-from controller.stores.port import StoreError, Unavailable
+from controller.stores.port import StoreError
+
+log = logging.getLogger(__name__)
 
 REFRESH_PERIOD = 60.0
 LOAD_TIMEOUT = 30.0
@@ -66,7 +69,9 @@ class Credentials:
         except Exception as error:
             problem = f"cannot use {self._source}: {' '.join(str(error).split()) or type(error).__name__}"
             if self._access:
-                raise Unavailable(problem) from error
+                # They may be good for a long time yet, and the server will say when they are not.
+                log.warning("Keeping the credentials in use: %s", problem)
+                return self._access
             raise BadKubeconfig(f"{problem}; give --kubeconfig a file that works with kubectl") from error
 
     async def _load(self) -> Access:
@@ -93,6 +98,9 @@ class Credentials:
             _require_content(files)
             load: Any = config.load_kube_config
             self._loader = await load(files, self._context, settings, persist_config=False)
+        # The loader only logs a plugin's failure, and would go on anonymously.
+        if "exec" in (self._loader._user or ()) and not (settings.api_key or settings.cert_file):
+            raise ValueError("its exec plugin gave no credentials")
         context = self._loader.current_context
         # `kubectl config use-context` in another terminal must not redirect a running controller.
         self._context = context["name"]
@@ -116,7 +124,7 @@ def _default_files() -> str | None:
     """KUBECONFIG; else None inside a pod; else the user's own file."""
     if named := os.environ.get("KUBECONFIG"):
         return named
-    if os.environ.get(SERVICE_HOST_ENV_NAME) and Path(SERVICE_TOKEN_FILENAME).exists():
+    if os.environ.get("KUBERNETES_SERVICE_HOST") and Path(incluster_config.SERVICE_TOKEN_FILENAME).exists():
         return None
     return str(Path.home() / ".kube" / "config")
 
@@ -133,4 +141,4 @@ def _require_content(files: str) -> None:
 def _read_service_account(settings: client.Configuration) -> str:
     load: Any = config.load_incluster_config
     load(settings)
-    return Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
+    return Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()

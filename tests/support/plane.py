@@ -70,8 +70,8 @@ class Plane:
 
 
 @contextmanager
-def running_plane(assets: Path, folder: Path, *, with_pods: bool = False) -> Iterator[Plane]:
-    """Run etcd and the API server from `assets`, with their data and logs in `folder`.
+def running_plane(assets: Path, folder: Path, crds: str, *, with_pods: bool = False) -> Iterator[Plane]:
+    """Run etcd and the API server from `assets`, with their data and logs in `folder`, serving `crds`.
 
     `with_pods` adds what turns a Job into pods, binds them to Nodes, and cleans up after a deletion.
     """
@@ -87,6 +87,8 @@ def running_plane(assets: Path, folder: Path, *, with_pods: bool = False) -> Ite
         start("etcd", _etcd_flags(folder, etcd))
         start("kube-apiserver", _api_server_flags(plane, etcd))
         plane.wait_until_ready()
+        # Before the garbage collector starts, which would otherwise take half a minute to discover them.
+        plane.install_crds(crds)
         if with_pods:
             client = {"kubeconfig": plane.kubeconfig, "leader-elect": "false", "secure-port": 0}
             start("kube-scheduler", client)

@@ -30,7 +30,7 @@ class Process:
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.kill()
         if error is not None:
-            error.add_note(f"{self.log} ends with:\n{self.output[-3000:]}")
+            error.add_note(f"{self.log} ends with:\n{self.output[-2000:]}")
 
     @property
     def running(self) -> bool:
