@@ -1,0 +1,79 @@
+"""`muster controller`: the controller and the job integrations, on a Kubernetes cluster."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from pathlib import Path
+
+from controller.core import Controller
+from controller.follower import Followers
+from controller.jobs.frameworks import enabled_adapters
+from controller.jobs.reconciler import JobReconciler
+from controller.jobs.watch import watch_jobs
+from controller.lease import holding_lease
+from controller.state_folder import state_folder
+from controller.stores.kubernetes import KubernetesStore, open_kubernetes
+from controller.stores.port import KindNotServed, NotFound
+from crds.configuration import Configuration
+from crds.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD, Key, Kind
+
+log = logging.getLogger(__name__)
+
+_ESSENTIAL_KINDS = (RESOURCE_FLAVOR, CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD)
+
+
+async def run_on_cluster(kubeconfig: Path | None, configuration: Configuration) -> None:
+    """Run until SIGTERM or SIGINT. Raises StoreError or LeaseLost, with a message fit for the user."""
+    serving = asyncio.create_task(_serve(kubeconfig, configuration))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with contextlib.suppress(NotImplementedError):  # On Windows, Ctrl+C cancels this task instead.
+            asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await serving
+
+
+async def _serve(kubeconfig: Path | None, configuration: Configuration) -> None:
+    async with open_kubernetes(kubeconfig) as store:
+        await _require_crds(store)
+        configured = "namespace" in configuration.model_fields_set
+        namespace = configuration.namespace if configured else store.namespace
+        async with holding_lease(store, configuration.leader_election, namespace, state_folder()):
+            try:
+                await _control(store, kubeconfig, configuration)
+            except ExceptionGroup as failures:
+                # The first failure cancelled the other tasks; it is the one to report.
+                first = failures.exceptions[0]
+                raise first from first.__cause__
+
+
+async def _control(store: KubernetesStore, kubeconfig: Path | None, configuration: Configuration) -> None:
+    followers = Followers(store)
+    controller = Controller(store, followers, configuration)
+    adapters = enabled_adapters(configuration)
+    jobs = JobReconciler(store, followers, controller.events, configuration, adapters)
+    async with asyncio.TaskGroup() as tasks:
+        for part in (followers, controller, jobs):
+            tasks.create_task(part.run())
+        await controller.ready.wait()
+        log.info("Admitting on %s", store.server)
+        if adapters:
+            tasks.create_task(watch_jobs(kubeconfig, [each.kind for each in adapters], jobs.observe))
+
+
+async def _require_crds(store: KubernetesStore) -> None:
+    missing = [kind for kind in _ESSENTIAL_KINDS if not await _is_served(store, kind)]
+    if missing:
+        raise KindNotServed(
+            f"{store.server} does not serve {', '.join(kind.plural for kind in missing)} of "
+            f"{WORKLOAD.api_version}; install the CRDs with `muster crds | kubectl apply --server-side -f -`"
+        )
+
+
+async def _is_served(store: KubernetesStore, kind: Kind) -> bool:
+    """Asks for one name, since a list could be long."""
+    try:
+        await store.get(kind, Key(store.namespace, "muster"))
+    except NotFound as error:
+        return not isinstance(error, KindNotServed)
+    return True

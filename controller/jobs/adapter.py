@@ -1,0 +1,71 @@
+"""What Muster must know of one kind of job. An adapter translates; it never decides or calls the API."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+from crds.kinds import Body, Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """Identical pods of a job; each role becomes a pod set. `path` locates the template, for messages."""
+
+    name: str
+    template: Body
+    count: int
+    path: str
+    index_label: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """One write to a job: a merge patch for the object, or for its status part."""
+
+    patch: Body
+    status: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    succeeded: bool
+    message: str
+
+
+class Activity(Enum):
+    """What is left of a suspended job's pods."""
+
+    ACTIVE = auto()  # Some run, or may: the job's controller has not acted on the suspension.
+    UNREPORTED = auto()  # It was once free to run, and no controller has reported on it at all.
+    TERMINATING = auto()  # All have been told to stop, and some still hold their nodes.
+    INACTIVE = auto()
+
+
+class JobAdapter(Protocol):
+    """A change may take several writes. Methods that return an Edit give the next one, and are asked again
+    after it; a status edit only ever prepares for the edit that makes the change."""
+
+    @property
+    def kind(self) -> Kind: ...
+
+    def roles(self, job: Body) -> list[Role]: ...
+
+    def min_count(self, job: Body, role: Role) -> int | None:
+        """The fewest pods the role may start with, if it accepts fewer than all. Raises InvalidInput."""
+
+    def is_suspended(self, job: Body) -> bool: ...
+
+    def activity(self, job: Body) -> Activity: ...
+
+    def pods_ready(self, job: Body) -> bool: ...
+
+    def pods_needed(self, job: Body) -> dict[str, int]:
+        """The most pods that a role can still use, for roles in which some pod is done for good."""
+
+    def outcome(self, job: Body) -> Outcome | None: ...
+
+    def suspend(self, job: Body) -> Edit: ...
+
+    def rewrite(self, job: Body, roles: Sequence[Role], *, start: bool) -> Edit:
+        """Give a suspended job these templates and counts, and let it run if `start`."""

@@ -1,0 +1,260 @@
+"""The next step for a job and its Workload, from the two objects alone.
+
+Nothing is remembered between steps, so a controller that is killed after any write carries on from there.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from admission import transitions
+from controller.jobs import templates, workloads
+from controller.jobs.adapter import Activity, Edit, JobAdapter, Role
+from controller.jobs.fields import label_field, labels_of
+from controller.jobs.ownership import controller_of, ownership
+from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
+from controller.jobs.surroundings import Surroundings
+from crds import labels
+from crds.errors import InvalidInput, Problem
+from crds.kinds import WORKLOAD, Body, Key
+from crds.meta import ObjectMeta
+from crds.registry import salvage
+from crds.workload import Workload
+
+# A job on which no controller has reported this long after its creation is taken to have no pods.
+_FIRST_REPORT_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Situation:
+    """A job that exists, at one moment."""
+
+    adapter: JobAdapter
+    job: Body
+    around: Surroundings
+    now: float
+
+    @cached_property
+    def roles(self) -> list[Role]:
+        return self.adapter.roles(self.job)
+
+    @property
+    def suspended(self) -> bool:
+        return self.adapter.is_suspended(self.job)
+
+
+def step_without_workload(at: Situation, prebuilt: Body | None = None) -> Step | None:
+    """For a job that owns no Workload. `prebuilt` is the one it names, if that exists."""
+    if at.adapter.outcome(at.job) or not at.around.manages(at.job):
+        return None
+    if stop := _stop(at, None, "The job has not been admitted"):
+        return stop
+    if key := workloads.prebuilt_key(at.job):
+        return _adopt(at, key, prebuilt)
+    try:
+        spec = workloads.wanted_spec(at.adapter, at.job, at.roles, at.around)
+    except InvalidInput as invalid:
+        return _complaint(*invalid.problems)
+    body = workloads.new_workload(at.adapter, at.job, spec, at.around)
+    return CreateWorkload(body, Notice("CreatedWorkload", f"Created Workload {Key.of(body)}"))
+
+
+def step_with_workload(at: Situation, workload: Body) -> Step | None:
+    return _Pair(at, workload).next_step()
+
+
+def step_without_job(workload: Body, now: float) -> Step | None:
+    """For a Workload whose job is known to be gone, or going. The garbage collector deletes it."""
+    state = _parsed(workload)
+    if state.holds("Finished") or state.metadata.deletion_timestamp is not None:
+        return _let_go(workload)
+    patch = transitions.finished(state, "OwnerNotFound", "The job was deleted", now)
+    return EditWorkload(workload, Edit(patch, status=True))
+
+
+class _Pair:
+    """A job and the Workload it owns."""
+
+    def __init__(self, at: Situation, workload: Body) -> None:
+        self.at, self.workload, self.state = at, workload, _parsed(workload)
+        self.reserved = self.state.holds("QuotaReserved")
+        self.admitted = self.reserved and self.state.holds("Admitted")
+        self.started = templates.started_for(at.roles) == self.state.metadata.name
+        self.running = self.started and not at.suspended
+
+    def next_step(self) -> Step | None:
+        at, state = self.at, self.state
+        if outcome := at.adapter.outcome(at.job):
+            reason = "Succeeded" if outcome.succeeded else "Failed"
+            return (
+                _let_go(self.workload) if state.holds("Finished") else self._finish(reason, outcome.message)
+            )
+        if state.holds("Finished"):
+            return self._stop("The Workload is finished") or _let_go(self.workload)
+        if state.metadata.deletion_timestamp is not None:
+            return self._once_stopped("The Workload was deleted", _let_go(self.workload))
+        if self.reserved and (eviction := state.condition("Evicted")) and eviction.status == "True":
+            return self._once_stopped(eviction.message or eviction.reason, self._release())
+        # Taking the label off a job that has started does not free it from its quota.
+        if not (self.reserved and self.started) and not at.around.manages(at.job):
+            return self._withdraw("The job no longer asks for a queue")
+        if not (self.admitted and self.running) and (stop := self._stop("The job has not been admitted")):
+            return stop
+        return self._follow_prebuilt() if workloads.prebuilt_key(at.job) else self._follow_job()
+
+    def _follow_job(self) -> Step | None:
+        at, current = self.at, self.workload["spec"]
+        try:
+            wanted = workloads.wanted_spec(at.adapter, at.job, self._original_roles(), at.around, current)
+        except InvalidInput as invalid:
+            # A slip in a label is no reason to kill running work, but nor does it excuse more pods. A
+            # Workload left waiting would come to hold quota for a job that may not start.
+            if self.running and self._covers_job():
+                return self._report() or _complaint(*invalid.problems)
+            return self._withdraw(str(invalid.problems[0]))
+        if self.reserved and workloads.has_drifted(current, wanted):
+            return self._withdraw("The job no longer matches its Workload")
+        if patch := workloads.catch_up(self.workload, at.job, wanted, reserved=self.reserved):
+            return EditWorkload(self.workload, Edit(patch))
+        return self._run()
+
+    def _follow_prebuilt(self) -> Step | None:
+        if self._covers_job():
+            return self._run()
+        message = "The job's pod counts, resources, node selector or tolerations differ from its Workload's"
+        return self._once_stopped(message, self._finish("OutOfSync", message))
+
+    def _original_roles(self) -> list[Role]:
+        roles = self.at.roles
+        return [templates.original_role(role, self.workload) for role in roles] if self.started else roles
+
+    def _covers_job(self) -> bool:
+        asked = [workloads.pod_set(role) for role in self._original_roles()]
+        return workloads.same_demand(self.workload["spec"].get("podSets", ()), asked)
+
+    def _run(self) -> Step | None:
+        return self._start() if self.admitted and not self.running else self._report()
+
+    def _start(self) -> Step | None:
+        at, flavors = self.at, self.at.around.flavors
+        if missing := [name for name in templates.flavor_names(self.workload) if name not in flavors]:
+            return Notice("FlavorNotFound", f"ResourceFlavor {missing[0]} is gone; create it again", True)
+        try:
+            roles = [templates.admitted_role(role, self.workload, flavors) for role in at.roles]
+        except templates.Clash as clash:
+            return self._finish("FailedToStart", str(clash))
+        edit = at.adapter.rewrite(at.job, roles, start=True)
+        queue = self.workload["status"]["admission"]["clusterQueue"]
+        start = _edit_job(at, edit, Notice("Started", f"Admitted by ClusterQueue {queue}"))
+        # A pod from before the suspension would be kept, though it lacks the flavor's node selector.
+        return _when(at, start, Activity.TERMINATING, Activity.INACTIVE)
+
+    def _report(self) -> Step | None:
+        """Readiness and pods that are done, in one write."""
+        at, patch = self.at, self._reclaimable(may_shrink=not self.reserved)
+        ready = self.running and at.adapter.pods_ready(at.job)
+        # An absent condition already reads as not ready, which saves a write for each job.
+        if at.around.configuration.wait_for_pods_ready and ready != self.state.holds("PodsReady"):
+            patch = _together(patch, transitions.pods_ready(self.state, ready, at.now) or {})
+        return EditWorkload(self.workload, Edit(patch, status=True)) if patch else None
+
+    def _reclaimable(self, *, may_shrink: bool) -> Body:
+        stored, needed = templates.reclaimable_counts(self.workload), self.at.adapter.pods_needed(self.at.job)
+        counts = {}
+        for pod_set in self.state.spec.pod_sets:
+            spare = pod_set.count - needed.get(pod_set.name, pod_set.count)
+            if count := max(spare, 0 if may_shrink else stored.get(pod_set.name, 0)):
+                counts[pod_set.name] = count
+        listed = [{"name": name, "count": count} for name, count in counts.items()]
+        return {} if counts == stored else {"status": {"reclaimablePods": listed or None}}
+
+    def _release(self) -> Step:
+        # Restoring a partly admitted job can raise what it needs; the next admission must already know.
+        patch = _together(transitions.released(self.state, self.at.now), self._reclaimable(may_shrink=True))
+        return EditWorkload(self.workload, Edit(patch, status=True))
+
+    def _finish(self, reason: str, message: str) -> Step:
+        patch = transitions.finished(self.state, reason, message, self.at.now)
+        text = f"Workload {self.state.key} is finished ({reason}): {message}"
+        notice = Notice("FinishedWorkload", text, warning=reason not in ("Succeeded", "Failed"))
+        return EditWorkload(self.workload, Edit(patch, status=True), notice)
+
+    def _withdraw(self, why: str) -> Step | None:
+        notice = Notice("DeletedWorkload", f"Deleted Workload {self.state.key}: {why}")
+        return self._once_stopped(why, DeleteWorkload(self.workload, notice))
+
+    def _once_stopped(self, why: str, step: Step | None) -> Step | None:
+        """Hold back a step that frees quota until the job is suspended, restored and without pods."""
+        if stop := self._stop(why):
+            return stop
+        return _when(self.at, step, Activity.INACTIVE) if self.reserved and self.at.suspended else step
+
+    def _stop(self, why: str) -> Step | None:
+        if self.started:
+            return _stop(self.at, self.workload, why)
+        # A job that never started and has left its queue is its user's to run.
+        return _stop(self.at, None, why) if self.at.around.manages(self.at.job) else None
+
+
+def _stop(at: Situation, started_by: Body | None, why: str) -> Step | None:
+    """The next write towards a suspended job with its own templates; None once it is that."""
+    if not at.suspended:
+        return _edit_job(at, at.adapter.suspend(at.job), Notice("Stopped", why))
+    if templates.started_for(at.roles):
+        roles = [templates.original_role(role, started_by) for role in at.roles]
+        return EditJob(at.job, at.adapter.rewrite(at.job, roles, start=False))
+    return None
+
+
+def _when(at: Situation, step: Step | None, *allowed: Activity) -> Step | None:
+    activity = at.adapter.activity(at.job)
+    if activity is Activity.UNREPORTED:
+        created = ObjectMeta.model_validate(at.job["metadata"]).creation_timestamp
+        left = created + _FIRST_REPORT_SECONDS - at.now
+        return Wait(left) if left > 0 else step
+    return step if activity in allowed else None
+
+
+def _adopt(at: Situation, key: Key, workload: Body | None) -> Step:
+    field = label_field(labels.PREBUILT_WORKLOAD_NAME)
+    if labels.PREBUILT_WORKLOAD_NAME not in labels_of(at.job):
+        field = field.replace("labels", "annotations", 1)
+    if workload is None or "deletionTimestamp" in workload["metadata"]:
+        return _complaint(Problem(field, f"there is no Workload {key}", "create it, or name one that exists"))
+    if other := controller_of(workload):
+        problem = f"Workload {key} belongs to {other['kind']} {other['name']}"
+        return _complaint(Problem(field, problem, "name a Workload that has no owner"))
+    metadata, ours = workload["metadata"], ownership(at.adapter.kind, at.job)
+    uid = at.job["metadata"]["uid"]
+    ours["finalizers"] += _other_finalizers(workload)
+    ours["ownerReferences"] += [each for each in metadata.get("ownerReferences", ()) if each["uid"] != uid]
+    return EditWorkload(workload, Edit({"metadata": ours}))
+
+
+def _let_go(workload: Body) -> Step | None:
+    if labels.RESOURCE_IN_USE not in workload["metadata"].get("finalizers", ()):
+        return None
+    return EditWorkload(workload, Edit({"metadata": {"finalizers": _other_finalizers(workload) or None}}))
+
+
+def _other_finalizers(workload: Body) -> list[str]:
+    return [each for each in workload["metadata"].get("finalizers", ()) if each != labels.RESOURCE_IN_USE]
+
+
+def _edit_job(at: Situation, edit: Edit, notice: Notice) -> Step:
+    return EditJob(at.job, edit, None if edit.status else notice)
+
+
+def _complaint(*problems: Problem) -> Notice:
+    return Notice("InvalidJob", "; ".join(map(str, problems)), warning=True)
+
+
+def _together(first: Body, second: Body) -> Body:
+    """Two status patches as one. Merging them would drop the nulls that clear fields."""
+    status = first.get("status", {}) | second.get("status", {})
+    return {"status": status} if status else {}
+
+
+def _parsed(workload: Body) -> Workload:
+    state = salvage(WORKLOAD, workload)
+    assert isinstance(state, Workload)
+    return state

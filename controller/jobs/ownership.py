@@ -1,0 +1,62 @@
+"""Which job a Workload belongs to, and what it is called."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from controller.jobs.fields import labels_of
+from crds import labels
+from crds.kinds import Body, Key, Kind
+
+_LONGEST_PREFIX = 247
+_HASH_DIGITS = 5
+
+
+class JobRef(NamedTuple):
+    """A job by name. Jobs that follow one another under a name are handled one at a time."""
+
+    kind: Kind
+    key: Key
+
+
+class Owner(NamedTuple):
+    ref: JobRef
+    uid: str
+
+
+def workload_name(kind: Kind, name: str, uid: str) -> str:
+    digest = hashlib.sha1("\n".join((kind.name, kind.group, name, uid)).encode(), usedforsecurity=False)
+    return f"{kind.name.lower()}-{name}"[:_LONGEST_PREFIX] + "-" + digest.hexdigest()[:_HASH_DIGITS]
+
+
+def ownership(kind: Kind, job: Body) -> Body:
+    """The metadata that makes a Workload this job's."""
+    name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+    reference = {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid}
+    return {
+        "labels": {labels.JOB_UID: uid},
+        "finalizers": [labels.RESOURCE_IN_USE],
+        "ownerReferences": [reference | {"controller": True, "blockOwnerDeletion": True}],
+    }
+
+
+def controller_of(body: Body) -> Body | None:
+    return next(
+        (each for each in body["metadata"].get("ownerReferences", ()) if each.get("controller")), None
+    )
+
+
+def owner_of(workload: Body, kinds: Iterable[Kind]) -> Owner | None:
+    """The Workload's job, if it is of one of these kinds."""
+    key, reference = Key.of(workload), controller_of(workload)
+    for kind in kinds:
+        if reference is None:
+            # `kubectl delete --cascade=orphan` strips the reference and leaves the finalizer. The label
+            # and the hash in the name still tell whose the Workload was.
+            uid = labels_of(workload).get(labels.JOB_UID)
+            name = key.name[len(kind.name) + 1 : -_HASH_DIGITS - 1]
+            if uid and workload_name(kind, name, uid) == key.name:
+                return Owner(JobRef(kind, Key(key.namespace, name)), uid)
+        elif (reference["kind"], reference["apiVersion"].rpartition("/")[0]) == (kind.name, kind.group):
+            return Owner(JobRef(kind, Key(key.namespace, reference["name"])), reference["uid"])
+    return None

@@ -1,0 +1,274 @@
+"""Carries out the life cycle's steps: one job at a time per name, each write conditional on what was read."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from controller.events import EventRecorder
+from controller.follower import Followers
+from controller.jobs import lifecycle
+from controller.jobs.adapter import Edit, JobAdapter
+from controller.jobs.fields import labels_of
+from controller.jobs.known import Known
+from controller.jobs.ownership import JobRef
+from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
+from controller.jobs.surroundings import Surroundings
+from controller.jobs.work_queue import WorkQueue
+from controller.jobs.workloads import prebuilt_key
+from controller.stores.port import (
+    AlreadyExists,
+    Change,
+    Conflict,
+    KindNotServed,
+    NotFound,
+    Rejected,
+    Store,
+    StoreError,
+)
+from crds import kinds
+from crds.configuration import Configuration
+from crds.kinds import WORKLOAD, Body, Key, Kind
+from crds.meta import ObjectMeta
+
+log = logging.getLogger(__name__)
+
+_WORKERS = 8
+_SWEEP_SECONDS = 120.0
+_RELIST_SECONDS = 1.0
+_ECHO_SECONDS = 5.0
+
+
+class JobReconciler:
+    """Subscribes in its constructor. Whatever watches the jobs passes their changes to `observe`."""
+
+    def __init__(
+        self,
+        store: Store,
+        followers: Followers,
+        events: EventRecorder,
+        configuration: Configuration,
+        adapters: Sequence[JobAdapter],
+    ) -> None:
+        self._store, self._followers, self._events = store, followers, events
+        self._adapters = {adapter.kind: adapter for adapter in adapters}
+        self._known = Known(self._adapters)
+        self._around = around = Surroundings(configuration)
+        self._queue: WorkQueue[JobRef] = WorkQueue()
+        self._doubted: set[JobRef] = set()  # To be read from the store before their next step.
+        self._warned: dict[JobRef, tuple[str, Notice]] = {}  # The job's UID, and its last warning.
+        self._echo_due: dict[JobRef, float] = {}  # For a Workload that was written and is not yet known.
+        followers.of(WORKLOAD).subscribe(self._on_workload)
+        followers.of(kinds.NAMESPACE).subscribe(self._on_namespace)
+        for kind, objects in (
+            (kinds.RESOURCE_FLAVOR, around.flavors),
+            (kinds.WORKLOAD_PRIORITY_CLASS, around.workload_priority_classes),
+            (kinds.PRIORITY_CLASS, around.pod_priority_classes),
+        ):
+            followers.of(kind).subscribe(partial(self._on_dependency, objects))
+
+    def observe(self, kind: Kind, change: Change) -> None:
+        """Take in a change to a job. It may be stale or repeated, and deletions may be missed."""
+        ref = JobRef(kind, Key.of(change.body))
+        if change.type == "DELETED":
+            self._known.drop_job(ref, change.body["metadata"]["uid"])
+            self._queue.add(ref)
+        elif self._known.see_job(ref, change.body):
+            self._queue.add(ref)
+
+    async def run(self) -> None:
+        await self._sweep()
+        await self._followers.synced()
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(_WORKERS):
+                tasks.create_task(self._work())
+            while True:
+                await asyncio.sleep(_SWEEP_SECONDS)
+                await self._sweep()
+
+    async def _sweep(self) -> None:
+        """Compare the known jobs with a full list, which makes up for any event that was lost."""
+        for kind in self._adapters:
+            unlisted = {ref for ref in self._known.jobs if ref.kind == kind}
+            for job in await self._list(kind):
+                unlisted.discard(JobRef(kind, Key.of(job)))
+                self.observe(kind, Change("MODIFIED", job))
+            for ref in unlisted:
+                self._doubted.add(ref)
+                self._queue.add(ref)
+
+    async def _list(self, kind: Kind) -> list[Body]:
+        while True:
+            try:
+                return (await self._store.list(kind)).items
+            except KindNotServed:
+                return []
+            except StoreError as error:
+                log.warning("Cannot list %s: %s", kind.plural, error)
+                await asyncio.sleep(_RELIST_SECONDS)
+
+    def _on_workload(self, change: Change) -> None:
+        key = Key.of(change.body)
+        before = self._known.owner(key)
+        if change.type == "DELETED":
+            self._known.drop_workload(key)
+        else:
+            self._known.see_workload(change.body)
+        owners = {owner.ref for owner in (before, self._known.owner(key)) if owner}
+        for ref in owners:
+            self._echo_due.pop(ref, None)
+            self._queue.add(ref)
+        if change.type == "DELETED" or "deletionTimestamp" in change.body["metadata"]:
+            # The garbage collector may know of a deletion that the job watch lost. Trusting the job
+            # would make a new Workload for it to collect, over and over.
+            self._doubted |= owners
+        if change.type == "ADDED" and not owners:
+            for ref in self._warned:
+                if ref in self._known.jobs and prebuilt_key(self._known.jobs[ref]) == key:
+                    self._queue.add(ref)
+
+    def _on_namespace(self, change: Change) -> None:
+        name = Key.of(change.body).name
+        before = self._around.namespaces.get(name)
+        _keep(self._around.namespaces, change)
+        if before is None or labels_of(before) != labels_of(change.body):
+            for ref in self._known.jobs:
+                if ref.key.namespace == name:
+                    self._queue.add(ref)
+
+    def _on_dependency(self, objects: dict[str, Body], change: Change) -> None:
+        _keep(objects, change)
+        for ref in self._warned:
+            self._queue.add(ref)
+
+    async def _work(self) -> None:
+        while True:
+            ref = await self._queue.take()
+            try:
+                self._queue.done(ref, again_in=await self._advance(ref))
+            except Exception as error:  # One job that cannot be handled must not stop the others.
+                if not isinstance(error, Conflict | NotFound | AlreadyExists):
+                    log.warning(
+                        "%s %s: %s", ref.kind.name, ref.key, error, exc_info=not isinstance(error, StoreError)
+                    )
+                if isinstance(error, Rejected):
+                    self._notify(ref, Notice("WriteRefused", str(error), warning=True))
+                # A write that got no answer may have landed.
+                self._doubted.add(ref)
+                self._queue.failed(ref)
+
+    async def _advance(self, ref: JobRef) -> float | None:
+        """Take one step. Returns how soon to look again, if that does not depend on a change."""
+        step = await self._next_step(ref)
+        match step:
+            case None:
+                self._warned.pop(ref, None)
+                return None
+            case Wait(seconds):
+                return seconds
+            case Notice():
+                self._notify(ref, step)
+                return None
+        await self._write(ref, step)
+        if step.notice:
+            self._notify(ref, step.notice)
+        return 0
+
+    async def _next_step(self, ref: JobRef) -> Step | None:
+        if ref in self._doubted or self._abandoned(ref):
+            # A Workload can be seen before its job. Only the store itself can say that there is none.
+            seen = self._known.workloads(ref)
+            await self._read_job(ref)
+            if step := self._abandoned(ref, seen):
+                return step
+        job = self._living_job(ref)
+        if job is None:
+            self._echo_due.pop(ref, None)
+            return None
+        at = lifecycle.Situation(self._adapters[ref.kind], job, self._around, time.time())
+        for uid, workload in self._known.workloads(ref):
+            if uid == job["metadata"]["uid"]:
+                return lifecycle.step_with_workload(at, workload)
+        if (left := self._echo_due.get(ref, 0) - time.monotonic()) > 0:
+            return Wait(left)
+        key = prebuilt_key(job) if self._around.manages(job) else None
+        prebuilt = await self._read(WORKLOAD, key) if key else None
+        return lifecycle.step_without_workload(at, prebuilt)
+
+    def _living_job(self, ref: JobRef) -> Body | None:
+        job = self._known.jobs.get(ref)
+        return None if job is None or "deletionTimestamp" in job["metadata"] else job
+
+    def _abandoned(self, ref: JobRef, among: list[tuple[str, Body]] | None = None) -> Step | None:
+        """The next step for any Workload whose job seems to be gone."""
+        job = self._living_job(ref)
+        for uid, workload in self._known.workloads(ref) if among is None else among:
+            if (job is None or uid != job["metadata"]["uid"]) and (
+                step := lifecycle.step_without_job(workload, time.time())
+            ):
+                return step
+        return None
+
+    async def _read_job(self, ref: JobRef) -> None:
+        self._doubted.discard(ref)
+        known = self._known.jobs.get(ref)
+        if job := await self._read(ref.kind, ref.key):
+            self._known.see_job(ref, job)
+        elif known:
+            self._known.drop_job(ref, known["metadata"]["uid"])
+
+    async def _read(self, kind: Kind, key: Key) -> Body | None:
+        with contextlib.suppress(NotFound):
+            return await self._store.get(kind, key)
+        return None
+
+    async def _write(
+        self, ref: JobRef, step: EditJob | CreateWorkload | EditWorkload | DeleteWorkload
+    ) -> None:
+        match step:
+            case EditJob(job, edit):
+                written = await self._patch(ref.kind, job, edit)
+                # Had the watch reported a deletion meanwhile, the answer would bring the job back.
+                if ref in self._known.jobs:
+                    self._known.see_job(ref, written)
+            case CreateWorkload(body):
+                await self._store.create(WORKLOAD, body)
+                if self._known.workload(Key.of(body)) is None:
+                    self._echo_due[ref] = time.monotonic() + _ECHO_SECONDS
+            case EditWorkload(workload, edit):
+                written = await self._patch(WORKLOAD, workload, edit)
+                self._followers.of(WORKLOAD).offer(written)
+                metadata = written["metadata"]
+                if "deletionTimestamp" in metadata and not metadata.get("finalizers"):
+                    self._followers.of(WORKLOAD).forget(Key.of(written), metadata["uid"])
+            case DeleteWorkload(workload):
+                key, uid = Key.of(workload), workload["metadata"]["uid"]
+                await self._store.delete(WORKLOAD, key, uid=uid)
+                if marked := await self._read(WORKLOAD, key):
+                    self._followers.of(WORKLOAD).offer(marked)
+                else:
+                    self._followers.of(WORKLOAD).forget(key, uid)
+
+    async def _patch(self, kind: Kind, body: Body, edit: Edit) -> Body:
+        version = body["metadata"]["resourceVersion"]
+        return await self._store.patch(kind, Key.of(body), edit.patch, version=version, status=edit.status)
+
+    def _notify(self, ref: JobRef, notice: Notice) -> None:
+        if (job := self._known.jobs.get(ref)) is None:
+            return
+        metadata = ObjectMeta.model_validate(job["metadata"])
+        if notice.warning:
+            if self._warned.get(ref) == (metadata.uid, notice):
+                return
+            self._warned[ref] = (metadata.uid, notice)
+        self._events.record(ref.kind, metadata, notice.reason, notice.message, warning=notice.warning)
+
+
+def _keep(objects: dict[str, Body], change: Change) -> None:
+    name = Key.of(change.body).name
+    if change.type == "DELETED":
+        objects.pop(name, None)
+    else:
+        objects[name] = change.body

@@ -1,0 +1,136 @@
+"""The Workload that a job asks for, and how a stored one differs from it."""
+
+from collections.abc import Sequence
+
+from controller.jobs.adapter import JobAdapter, Role
+from controller.jobs.fields import annotations_of, label_field, labels_of, whole_number
+from controller.jobs.ownership import ownership, workload_name
+from controller.jobs.priority import priority_fields, workload_class_of
+from controller.jobs.surroundings import Surroundings
+from controller.jobs.topology import topology_request
+from crds import labels
+from crds.kinds import WORKLOAD, Body, Key
+from crds.merge_patch import difference, merged
+from crds.pods import Toleration
+from crds.quantity import Quantity
+
+_TIME_LIMIT = "maximumExecutionTimeSeconds"
+_PRIORITY = ("priority", "priorityClassRef")
+
+
+def prebuilt_key(job: Body) -> Key | None:
+    """The existing Workload that the job wants to run under."""
+    name = labels_of(job).get(labels.PREBUILT_WORKLOAD_NAME) or annotations_of(job).get(
+        labels.PREBUILT_WORKLOAD_NAME
+    )
+    return Key(Key.of(job).namespace, name) if name else None
+
+
+def wanted_spec(
+    adapter: JobAdapter, job: Body, roles: Sequence[Role], around: Surroundings, current: Body | None = None
+) -> Body:
+    """The spec fields that come from the job; `current` is its Workload's spec. Raises InvalidInput."""
+    own = labels_of(job)
+    spec = {
+        "podSets": [pod_set(role, adapter.min_count(job, role), topology_request(role)) for role in roles]
+    }
+    optional: Body = {"queueName": own.get(labels.QUEUE_NAME) or None}
+    if labels.MAX_EXEC_TIME_SECONDS in own:
+        optional[_TIME_LIMIT] = whole_number(
+            own[labels.MAX_EXEC_TIME_SECONDS], label_field(labels.MAX_EXEC_TIME_SECONDS)
+        )
+    return merged(spec, optional) | priority_fields(job, roles, around, current)
+
+
+def pod_set(role: Role, min_count: int | None = None, topology: Body | None = None) -> Body:
+    body = {"name": role.name, "count": role.count, "template": role.template}
+    return merged(body, {"minCount": min_count, "topologyRequest": topology})
+
+
+def new_workload(adapter: JobAdapter, job: Body, spec: Body, around: Surroundings) -> Body:
+    key, own = Key.of(job), labels_of(job)
+    copied = around.configuration.integrations.label_keys_to_copy
+    metadata = {
+        "name": workload_name(adapter.kind, key.name, job["metadata"]["uid"]),
+        "namespace": key.namespace,
+        "labels": {name: own[name] for name in copied if name in own},
+    }
+    if gate := _gate(job):
+        metadata["annotations"] = {labels.ADMISSION_GATED_BY: gate}
+    metadata = merged(metadata, ownership(adapter.kind, job))
+    return {"apiVersion": WORKLOAD.api_version, "kind": WORKLOAD.name, "metadata": metadata, "spec": spec}
+
+
+def has_drifted(current: Body, wanted: Body) -> bool:
+    """Whether an admission of the `current` spec would not cover what the job now asks for."""
+    return current.get(_TIME_LIMIT) != wanted.get(_TIME_LIMIT) or _shapes(current) != _shapes(wanted)
+
+
+def same_demand(first: Sequence[Body], second: Sequence[Body]) -> bool:
+    """Whether two lists of pod sets need the same quota on the same nodes."""
+    return list(map(_demand, first)) == list(map(_demand, second))
+
+
+def catch_up(workload: Body, job: Body, wanted: Body, *, reserved: bool) -> Body:
+    """The patch that carries the job's edits to its Workload. Most must wait while quota is reserved."""
+    current = workload["spec"]
+    fields: tuple[str, ...] = ()
+    if not reserved:
+        fields = ("queueName", _TIME_LIMIT, *_PRIORITY)
+        if _shapes(current) != _shapes(wanted):
+            fields += ("podSets",)
+    elif workload_class_of(current) and workload_class_of(wanted):
+        fields = _PRIORITY
+    patch: Body = {}
+    if changed := difference(_only(current, fields), _only(wanted, fields)):
+        patch["spec"] = changed
+    # A gate can be lifted at any time, but means nothing once quota is reserved.
+    if _gate(workload) != _gate(job) and not (reserved and _gate(job)):
+        patch["metadata"] = {"annotations": {labels.ADMISSION_GATED_BY: _gate(job)}}
+    return patch
+
+
+def _only(spec: Body, fields: Sequence[str]) -> Body:
+    return {field: spec[field] for field in fields if field in spec}
+
+
+def _gate(body: Body) -> str | None:
+    return annotations_of(body).get(labels.ADMISSION_GATED_BY) or None
+
+
+def _shapes(spec: Body) -> list[object]:
+    """All that admission reads and a restore writes back. The topology request follows from annotations."""
+    return [
+        (
+            _demand(each),
+            each.get("minCount"),
+            labels_of(each["template"]),
+            annotations_of(each["template"]),
+            each["template"]["spec"].get("affinity") or {},
+            each["template"]["spec"].get("schedulingGates") or [],
+        )
+        for each in spec.get("podSets", ())
+    ]
+
+
+def _demand(body: Body) -> object:
+    """By value: API servers respell quantities and fill in defaults, differently for each kind."""
+    pod = body["template"].get("spec", {})
+    return (
+        body.get("name", "main"),
+        body.get("count", 1),
+        [_amounts(each) for each in pod.get("containers", ())],
+        [(_amounts(each), each.get("restartPolicy")) for each in pod.get("initContainers", ())],
+        _amounts(pod),
+        pod.get("nodeSelector") or {},
+        frozenset(map(Toleration.model_validate, pod.get("tolerations", ()))),
+    )
+
+
+def _amounts(holder: Body) -> dict[tuple[str, str], Quantity]:
+    resources = holder.get("resources", {})
+    return {
+        (side, name): Quantity.parse(amount)
+        for side in ("requests", "limits")
+        for name, amount in resources.get(side, {}).items()
+    }

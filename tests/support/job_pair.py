@@ -1,0 +1,133 @@
+"""A Job and its Workload in memory, moved along by the life cycle's own steps."""
+
+from controller.jobs import lifecycle
+from controller.jobs.batch_job import BatchJobAdapter
+from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Wait
+from controller.jobs.surroundings import Surroundings
+from crds.configuration import Configuration
+from crds.merge_patch import merged
+from crds.meta import format_time
+
+CREATED = 1_000_000.0
+UID = "00000000-0000-0000-0000-000000000001"
+
+
+def true(name, reason=None):
+    moment = format_time(CREATED)
+    return {
+        "type": name,
+        "status": "True",
+        "reason": reason or name,
+        "message": "",
+        "lastTransitionTime": moment,
+    }
+
+
+def admitted_status(count, **more):
+    assignment = {"name": "main", "count": count, "flavors": {"nvidia.com/gpu": "h100"}}
+    admission = {"clusterQueue": "research", "podSetAssignments": [assignment]}
+    return {"admission": admission, "conditions": [true("QuotaReserved"), true("Admitted")], **more}
+
+
+class JobPair:
+    def __init__(self, job, namespace="default", **settings):
+        stored = {
+            "namespace": namespace,
+            "uid": UID,
+            "generation": 1,
+            "creationTimestamp": format_time(CREATED),
+        }
+        self.job = merged(job, {"metadata": stored})
+        self.workload = None
+        self.prebuilt = None
+        self.now = CREATED + 60
+        self.notices = []
+        self.writes = 0
+        self.around = Surroundings(
+            Configuration.model_validate(settings),
+            namespaces={namespace: {"metadata": {"labels": {"kubernetes.io/metadata.name": namespace}}}},
+            flavors={"h100": {"spec": {"nodeLabels": {"gpu": "h100"}}}},
+            workload_priority_classes={"low": {"value": 1}, "high": {"value": 100}},
+        )
+
+    @property
+    def pod(self):
+        return self.job["spec"]["template"]["spec"]
+
+    @property
+    def suspended(self):
+        return self.job["spec"]["suspend"]
+
+    @property
+    def warnings(self):
+        return [notice.message for notice in self.notices if notice.warning]
+
+    def next_step(self):
+        at = lifecycle.Situation(BatchJobAdapter(), self.job, self.around, self.now)
+        if self.workload:
+            return lifecycle.step_with_workload(at, self.workload)
+        return lifecycle.step_without_workload(at, self.prebuilt)
+
+    def settle(self):
+        for _ in range(20):
+            step = self.next_step()
+            if isinstance(step, Notice):
+                self.notices.append(step)
+            if step is None or isinstance(step, Notice | Wait):
+                return self
+            self._write(step)
+        raise AssertionError(f"the steps never end; the last was {step}")
+
+    def edit_job(self, **patch):
+        self.job = merged(self.job, patch)
+        return self.settle()
+
+    def edit_workload(self, **patch):
+        self.workload = merged(self.workload, patch)
+        return self.settle()
+
+    def label(self, key, value):
+        return self.edit_job(metadata={"labels": {key: value}})
+
+    def admit(self, count=None, **more):
+        self.settle()
+        return self.edit_workload(
+            status=admitted_status(count or self.workload["spec"]["podSets"][0]["count"], **more)
+        )
+
+    def run(self, count=None):
+        """Admit the Job, and report its pods as the Job controller would."""
+        pods = self.admit(count).job["spec"]["parallelism"]
+        return self.report(active=pods, ready=pods, startTime=format_time(self.now), conditions=[])
+
+    def report(self, **status):
+        return self.edit_job(status={"uncountedTerminatedPods": {}, **status})
+
+    def report_stopped(self, terminating=0):
+        return self.report(active=0, ready=0, terminating=terminating, conditions=[true("Suspended")])
+
+    def evict(self):
+        conditions = [*self.workload["status"]["conditions"], true("Evicted", "Preempted")]
+        return self.edit_workload(status={"conditions": conditions})
+
+    def _write(self, step):
+        self.writes += 1
+        self.notices += [step.notice] if step.notice else []
+        match step:
+            case EditJob(job, edit):
+                if "template" in edit.patch.get("spec", {}):
+                    assert self.suspended, (
+                        "the API server freezes the template of a Job that is not suspended"
+                    )
+                    assert "startTime" not in job.get("status", {}), "and of one that has a start time"
+                generation = job["metadata"]["generation"] + (not edit.status)
+                self.job = merged(merged(job, edit.patch), {"metadata": {"generation": generation}})
+            case CreateWorkload(body):
+                self.workload = body
+            case EditWorkload(workload, edit):
+                self.workload = merged(workload, edit.patch)
+            case DeleteWorkload(workload):
+                self.workload = merged(workload, {"metadata": {"deletionTimestamp": format_time(self.now)}})
+        metadata = self.workload["metadata"] if self.workload else {}
+        if "deletionTimestamp" in metadata and not metadata.get("finalizers"):
+            self.workload = None
