@@ -135,7 +135,7 @@ class ObjectRetentionPolicies(Partial):
 
 
 def _all_but_system_namespaces(given: dict[str, Any]) -> LabelSelector:
-    names = ("kube-system", given["namespace"])
+    names = ("kube-system", given.get("namespace", ""))
     test = LabelSelectorRequirement(key="kubernetes.io/metadata.name", operator="NotIn", values=names)
     return LabelSelector(match_expressions=(test,))
 

@@ -44,6 +44,8 @@ def _problems(details: ErrorDetails) -> Iterator[Problem]:
         yield Problem(path, f"{value} is not valid", PATTERN_FIXES[context["pattern"]])
     elif details["type"] == "too_short" and details["input"]:
         return  # Pydantic counts only the valid items, and the others have their own problems.
+    elif details["type"] == "default_factory_not_called":
+        return  # A default that depends on another field, which has its own problem.
     elif wording := _WORDING.get(details["type"]):
         problem, fix = (text.format(value=value, **context) for text in wording)
         yield Problem(path, problem, fix)

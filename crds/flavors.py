@@ -90,7 +90,8 @@ class ResourceFlavorSpec(Checked):
 FROZEN_BY_TOPOLOGY = ("topologyName", "nodeLabels", "tolerations")
 _FLAVOR_RULES = cel(
     rule(
-        "!has(self.topologyName) || self.topologyName == '' || has(self.nodeLabels) && size(self.nodeLabels) > 0",
+        "!has(self.topologyName) || self.topologyName == ''"
+        " || has(self.nodeLabels) && size(self.nodeLabels) > 0",
         "a flavor with a topologyName needs at least one of nodeLabels",
     ),
     *(

@@ -117,7 +117,8 @@ class ConcurrentAdmissionPolicy(Model):
 
 
 _PREFERENCE = rule(
-    "!has(self.preference) || self.whenCanBorrow == 'TryNextFlavor' && self.whenCanPreempt == 'TryNextFlavor'",
+    "!has(self.preference)"
+    " || self.whenCanBorrow == 'TryNextFlavor' && self.whenCanPreempt == 'TryNextFlavor'",
     "preference needs whenCanBorrow and whenCanPreempt to be TryNextFlavor",
 )
 _BORROWING = rule(

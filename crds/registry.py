@@ -53,7 +53,7 @@ def parse_as(model: type[_M], body: Body) -> _M:
 
 
 def salvage(kind: Kind, body: Body) -> Resource:
-    """As much of an invalid object as can be read: each field of metadata, spec and status that is valid alone."""
+    """What can be read of any object: each field of its metadata, spec and status that is valid alone."""
     return _salvaged(MODELS[kind], without_nulls(body))
 
 

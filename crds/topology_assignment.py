@@ -1,7 +1,7 @@
 """Where a pod set's pods go, in the compact form that a Workload's status holds."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Self
 
 from pydantic import Field
@@ -108,8 +108,13 @@ def _encode(domains: list[Domain]) -> Body:
 def _encode_level(values: Sequence[str]) -> Body:
     if len(set(values)) == 1:
         return {"universal": values[0]}
-    prefix = commonprefix(values)
+    prefix = _shared_start(values)
     rests = [value[len(prefix) :] for value in values]
-    suffix = commonprefix([rest[::-1] for rest in rests])[::-1]
+    suffix = _shared_start([rest[::-1] for rest in rests])[::-1]
     parts = {"prefix": prefix, "suffix": suffix, "roots": [rest.removesuffix(suffix) for rest in rests]}
     return {"individual": {name: part for name, part in parts.items() if part}}
+
+
+def _shared_start(values: Sequence[str]) -> str:
+    pairs = zip(min(values), max(values), strict=False)
+    return "".join(letter for letter, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
