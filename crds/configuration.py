@@ -202,13 +202,15 @@ def _only_document(path: Path) -> Body:
     except OSError as error:
         problem = Problem("", f"cannot be read: {error.strerror}", "check the path", str(path))
         raise InvalidInput([problem]) from None
+    if not documents and not problems:
+        problems.append(Problem("", "is empty", "write 'kind: Configuration' for the defaults", str(path)))
     if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
         problems.append(
             Problem("", "is not one mapping of settings", "keep only the Configuration", str(path))
         )
     if problems:
         raise InvalidInput(problems)
-    body: Body = without_nulls(documents[0]) if documents else {}
+    body: Body = without_nulls(documents[0])
     return body
 
 

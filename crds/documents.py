@@ -24,6 +24,11 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_USUAL_CAUSES = {
+    "\t": "indent with spaces, not tabs",
+    "\u00a0": "replace the no-break space near there with a plain one",
+    "```": "remove the Markdown fence",
+}
 _TAG = "tag:yaml.org,2002:"
 _RESOLVER: Any = Resolver()
 _CONSTRUCTOR = SafeConstructor()
@@ -104,11 +109,14 @@ class _Reader:
                 self._keep(self._copy(value, "", 0))
             return
         self._events = yaml.parse(text, _PARSER)
+        document = None
         try:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
                     self._anchors.clear()
-                    self._keep(self._value(next(self._events), "", 0))
+                    document = self._value(next(self._events), "", 0)
+                elif isinstance(event, yaml.DocumentEndEvent):
+                    self._keep(document)
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error, text) from None
         except yaml.YAMLError as error:
@@ -183,8 +191,8 @@ class _Reader:
         fix = "check the indentation, quotes and brackets there"
         if error.context and error.context_mark and error.context_mark.line != line:
             fix += f" and from line {error.context_mark.line + 1} on"
-        if "\t" in "".join(text.splitlines()[line : line + 1]):
-            fix = "indent with spaces, not tabs"
+        nearby = "".join(text.splitlines()[max(line - 1, 0) : line + 1])
+        fix = next((remedy for cause, remedy in _USUAL_CAUSES.items() if cause in nearby), fix)
         return self._stop("", f"not valid YAML at line {line + 1}, column {column + 1}: {error.problem}", fix)
 
     def _problem(self, field: str, problem: str, fix: str) -> Problem:

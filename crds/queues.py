@@ -122,7 +122,8 @@ _PREFERENCE = rule(
     "preference needs whenCanBorrow and whenCanPreempt to be TryNextFlavor",
 )
 _BORROWING = rule(
-    "self.reclaimWithinCohort != 'Never' || self.borrowWithinCohort.policy == 'Never'",
+    "!has(self.borrowWithinCohort) || self.borrowWithinCohort.policy == 'Never'"
+    " || self.reclaimWithinCohort != 'Never'",
     "borrowWithinCohort needs reclaimWithinCohort to be LowerPriority or Any",
 )
 
@@ -160,7 +161,7 @@ class ClusterQueueSpec(Checked):
         flavors = {flavor.name for group in self.resource_groups for flavor in group.flavors}
         for c, check in enumerate(self.admission_checks_strategy.admission_checks):
             for f, flavor in enumerate(check.on_flavors):
-                if flavor not in flavors:
+                if flavors and flavor not in flavors:
                     yield Problem(
                         f"admissionChecksStrategy.admissionChecks[{c}].onFlavors[{f}]",
                         f"{flavor} is not a flavor of this queue",

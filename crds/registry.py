@@ -1,7 +1,7 @@
 """From a stored object to its model."""
 
 from functools import cache
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, TypeVar, cast, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -79,7 +79,7 @@ def _salvaged(model: type[_M], body: object) -> _M:
                 values[name] = _salvaged(shape, given.get(field.alias))
             elif field.is_required():
                 values[name] = shape()
-    return model.model_construct(**values)
+    return cast(_M, model.model_construct(**values))
 
 
 @cache

@@ -256,7 +256,8 @@ spec:
                 default: {}
                 x-kubernetes-validations:
                 - message: borrowWithinCohort needs reclaimWithinCohort to be LowerPriority or Any
-                  rule: self.reclaimWithinCohort != 'Never' || self.borrowWithinCohort.policy == 'Never'
+                  rule: '!has(self.borrowWithinCohort) || self.borrowWithinCohort.policy == ''Never'' || self.reclaimWithinCohort
+                    != ''Never'''
               admissionChecksStrategy:
                 description: The checks that Workloads must pass.
                 properties:

@@ -102,3 +102,9 @@ def test_a_bad_setting_names_the_file_field_and_fix(load, text, expected):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InvalidInput, match=r"absent\.yaml: cannot be read"):
         load_configuration(tmp_path / "absent.yaml")
+
+
+def test_an_empty_file_is_not_taken_for_the_defaults(tmp_path):
+    (path := tmp_path / "settings.yaml").touch()
+    with pytest.raises(InvalidInput, match="is empty"):
+        load_configuration(path)

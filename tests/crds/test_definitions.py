@@ -78,8 +78,6 @@ def test_no_real_pod_field_is_taken_for_a_typo(shared):
 
 
 def test_kueues_examples_are_valid(shared):
-    found = [problem for example in kueue_examples(shared) for problem in problems_of(example)]
-    # One example puts a check on a flavor that its queue does not have.
-    assert [(p.subject, p.field.rpartition(".")[2]) for p in found] == [
-        ("ClusterQueue 'cluster-queue-2'", "onFlavors[0]")
-    ]
+    examples = kueue_examples(shared)
+    assert len(examples) > 20
+    assert [str(problem) for example in examples for problem in problems_of(example)] == []

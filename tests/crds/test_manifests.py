@@ -93,6 +93,8 @@ BAD = {
     "a duplicate key in JSON": (json.dumps(queue())[:-1] + ', "spec": {}}', "spec: is given again"),
     "a syntax error": (f"{CLEAN}---\na: [1\nb: 2\n", "in.yaml, document 2: not valid YAML at line 16"),
     "a tab": (CLEAN.replace("  name: vision", "\tname: vision"), "indent with spaces"),
+    "a no-break space": (CLEAN.replace(": ", ":\u00a0", 1), "replace the no-break space"),
+    "a Markdown fence": (f"```yaml\n{CLEAN}```", "remove the Markdown fence"),
     "an unknown kind": (CLEAN.replace("ClusterQueue", "ClusterQeue"), "did you mean ClusterQueue?"),
     "another version": (CLEAN.replace("v1beta2", "v1beta1"), "use kueue.x-k8s.io/v1beta2"),
     "a bare value": ("hello", "'hello' is not an object"),
