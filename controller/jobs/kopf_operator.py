@@ -28,7 +28,7 @@ async def run_operator(
     logging.getLogger("kopf").setLevel(logging.WARNING)
     logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)
 
-    async def forward(event: Any, param: Any, **_: Any) -> None:
+    async def forward(*, event: Any, param: Any = None, **_: Any) -> None:
         deliver(param, Change(event["type"] or "ADDED", event["object"]))
 
     # Unlike the default registry, this one never falls back on credentials that it finds by itself.

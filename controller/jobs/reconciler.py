@@ -253,7 +253,13 @@ class JobReconciler:
 
     async def _patch(self, kind: Kind, body: Body, edit: Edit) -> Body:
         version = body["metadata"]["resourceVersion"]
-        return await self._store.patch(kind, Key.of(body), edit.patch, version=version, status=edit.status)
+        written = await self._store.patch(kind, Key.of(body), edit.patch, version=version, status=edit.status)
+        # The same step would follow at once, for ever. Only a write that deletes keeps its version.
+        if written["metadata"]["resourceVersion"] == version and "deletionTimestamp" not in body["metadata"]:
+            raise Rejected(
+                f"a change to {kind.name} {Key.of(body)} was undone; check its webhooks and its CRD"
+            )
+        return written
 
     def _notify(self, ref: JobRef, notice: Notice) -> None:
         if (job := self._known.jobs.get(ref)) is None:

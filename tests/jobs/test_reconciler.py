@@ -25,7 +25,7 @@ TRAIN = Key("default", "train")
 class Stage:
     def __init__(self, store):
         self.store, self.followers = store, Followers(store)
-        events = EventRecorder(store)
+        self.events = events = EventRecorder(store)
         self.jobs = reconciler.JobReconciler(
             store, self.followers, events, Configuration(), [BatchJobAdapter()]
         )
@@ -152,6 +152,14 @@ async def test_a_write_whose_answer_is_lost_is_not_made_twice(stage, monkeypatch
     monkeypatch.setattr(stage.store, "patch", lose_the_answer)
     await stage.workload_of(await stage.submit(suspend=False))
     assert len(attempts) == 1
+
+
+async def test_a_write_that_a_webhook_undoes_is_reported(stage, monkeypatch):
+    messages = []
+    monkeypatch.setattr(stage.events, "record", lambda _kind, _job, _reason, text, **_: messages.append(text))
+    monkeypatch.setattr(stage.store, "patch", lambda kind, key, *_, **__: stage.store.get(kind, key))
+    await stage.submit(suspend=False)
+    await eventually_async(lambda: any("Job default/train was undone" in each for each in messages))
 
 
 async def test_a_job_waits_for_its_prebuilt_workload(stage):
