@@ -26,6 +26,8 @@ async def with_priorities(store: Store, manifests: Sequence[Manifest]) -> list[M
             fix = f"apply it first, or name one that `muster get {kind.plural}` lists"
             missing = Problem("spec.priorityClassRef.name", f"there is no {kind.name} {key.name!r}", fix)
             raise InvalidInput([manifest.locate(missing)])
-        return replace(manifest, body=merged(manifest.body, {"spec": {"priority": priority_class["value"]}}))
+        return replace(
+            manifest, body=merged(manifest.body, {"spec": {"priority": priority_class.get("value", 0)}})
+        )
 
     return [await resolved(manifest) for manifest in manifests]

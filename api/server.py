@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from controller.core import Controller
 
 from api.app import create_app
 from api.backend import Backend
 from api.tokens import stored_token
+from controller.core import Controller
 from controller.follower import Followers
 from controller.stores.sql import open_sql
 from crds.configuration import Configuration

@@ -31,7 +31,7 @@ class Submission(BaseModel):
 async def submit(backend: UsesBackend, request: Request, namespace: str, name: str) -> Submission:
     """Create one Workload in this queue. Its topology levels may be given by their short names."""
     store, queue = backend.store, Key(namespace, name)
-    cluster_queue = (await require(store, LOCAL_QUEUE, queue))["spec"].get("clusterQueue", "")
+    cluster_queue = (await require(store, LOCAL_QUEUE, queue)).get("spec", {}).get("clusterQueue", "")
     manifest = await asyncio.to_thread(_parse, await uploads.files_of(request), queue)
     (manifest,) = await with_priorities(store, [manifest])
     _complete_pod_sets(manifest, await levels_of(store, cluster_queue))

@@ -39,7 +39,10 @@ class Narrator:
 
     def step(self, title: str, command: str) -> None:
         self._heading(title)
-        self._tell(Text(f"$ {command}", "dim"))
+        line = f"$ {command}"
+        if _INDENT + len(line) > self._console.width:
+            line = line.replace(" --", " \\\n    --", 1)
+        self._tell(Text(line, "dim"))
 
     def admission(self, key: Key) -> None:
         body = self._client.get(WORKLOAD, key)
@@ -82,7 +85,7 @@ class Narrator:
         for key, summary in summaries.items():
             if summary.state is State.PENDING:
                 self._console.print()
-                self._tell(Text(f"{key} waits: {summary.why}"))
+                self._tell(Text(f"{key}: {summary.why}"))
 
     def _quota(self) -> None:
         rows: list[Row] = [

@@ -9,11 +9,15 @@ def version(server):
     return server.http.get(PATH).json()["metadata"]["resourceVersion"]
 
 
+def changes(response):
+    return (event for event in map(json.loads, response.iter_lines()) if event["type"] != "BOOKMARK")
+
+
 def events_until(server, since, done):
     events = []
     with server.http.stream("GET", PATH, params={"watchFrom": since}) as response:
-        for line in response.iter_lines():
-            events.append(json.loads(line))
+        for event in changes(response):
+            events.append(event)
             if done(events[-1]):
                 break
     return events
@@ -48,7 +52,7 @@ def test_a_watch_shows_changes_as_they_happen_and_only_in_its_namespace(server):
             "/api/v1/namespaces/other/localqueues/main/submit", json=gang("theirs")
         ).raise_for_status()
         server.submit(gang("ours"))
-        assert json.loads(next(response.iter_lines()))["object"]["metadata"]["name"] == "ours"
+        assert next(changes(response))["object"]["metadata"]["name"] == "ours"
 
 
 def test_a_watch_from_forgotten_history_says_to_list_again(tmp_path):
