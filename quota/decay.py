@@ -1,0 +1,30 @@
+"""Usage that fades with a half-life."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+def faded(seconds: float, half_life: float) -> float:
+    """The part of the past that is forgotten over this time. With no half-life, all of it."""
+    return 1 - float(0.5 ** (seconds / half_life)) if half_life else 1.0
+
+
+@dataclass(slots=True)
+class DecayedUsage:
+    """A running average per resource. It orders queues and never grants quota, so floats are exact enough."""
+
+    at: float
+    consumed: dict[str, float] = field(default_factory=dict)
+
+    def sample(self, in_use: Mapping[str, float], now: float, half_life: float) -> None:
+        now = max(now, self.at)
+        weight = faded(now - self.at, half_life)
+        self.consumed = {
+            name: (1 - weight) * self.consumed.get(name, 0) + weight * in_use.get(name, 0)
+            for name in sorted(self.consumed.keys() | in_use.keys())
+        }
+        self.at = now
+
+    def add(self, amounts: Mapping[str, float], weight: float) -> None:
+        for name, amount in amounts.items():
+            self.consumed[name] = self.consumed.get(name, 0) + weight * amount

@@ -1,0 +1,190 @@
+"""The cohort tree and the quota at each of its nodes. Nothing here depends on usage."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+from crds.quantity import Quantity, to_units
+from crds.queues import ClusterQueue, Cohort, ResourceGroup
+
+
+class Pair(NamedTuple):
+    """One resource of one flavor: the thing that quota is set for."""
+
+    flavor: str
+    resource: str
+
+
+Amounts = Mapping[Pair, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    nominal: int = 0
+    borrowing: int | None = None
+    lending: int | None = None
+
+
+NO_QUOTA = Limits()
+
+
+@dataclass(eq=False)
+class QuotaNode:
+    """A ClusterQueue or a cohort."""
+
+    name: str
+    is_queue: bool
+    limits: dict[Pair, Limits] = field(default_factory=dict)
+    weight: Fraction = Fraction(1)
+    parent: "QuotaNode | None" = field(default=None, repr=False)
+    children: list["QuotaNode"] = field(default_factory=list, repr=False)
+
+    def __str__(self) -> str:
+        return f"{'ClusterQueue' if self.is_queue else 'Cohort'} {self.name}"
+
+    @cached_property
+    def path(self) -> tuple["QuotaNode", ...]:
+        """This node and its ancestors, the root last."""
+        nodes = [self]
+        while nodes[-1].parent:
+            nodes.append(nodes[-1].parent)
+        return tuple(nodes)
+
+    @property
+    def root(self) -> "QuotaNode":
+        return self.path[-1]
+
+    @cached_property
+    def height(self) -> int:
+        return 1 + max((child.height for child in self.children), default=-1)
+
+    @cached_property
+    def queues(self) -> tuple["QuotaNode", ...]:
+        return tuple(node for node in self.walk() if node.is_queue)
+
+    def walk(self) -> Iterator["QuotaNode"]:
+        """This node and all below it, parents before their children."""
+        stack = [self]
+        while stack:
+            node = stack.pop()
+            yield node
+            stack += reversed(node.children)
+
+    @cached_property
+    def quota(self) -> dict[Pair, int]:
+        """Its own nominal quota plus what its children lend."""
+        total = {pair: limits.nominal for pair, limits in self.limits.items()}
+        for child in self.children:
+            for pair, amount in child.quota.items():
+                total[pair] = total.get(pair, 0) + amount - child.kept.get(pair, 0)
+        return total
+
+    @cached_property
+    def kept(self) -> dict[Pair, int]:
+        """The part of its quota that it never lends."""
+        return {
+            pair: max(0, self.quota[pair] - limits.lending)
+            for pair, limits in self.limits.items()
+            if limits.lending is not None
+        }
+
+    def ceiling(self, pair: Pair) -> int | None:
+        """The most that its borrowingLimit lets it use."""
+        borrowing = self.limits.get(pair, NO_QUOTA).borrowing
+        return None if borrowing is None else self.quota[pair] + borrowing
+
+    @cached_property
+    def lendable(self) -> dict[str, int]:
+        """Per resource, over all flavors, the most that its children could draw from it."""
+        total: dict[str, int] = {}
+        for pair in self.root.quota:
+            total[pair.resource] = total.get(pair.resource, 0) + self.potential(pair)
+        return total
+
+    def potential(self, pair: Pair) -> int:
+        """What it could use if nobody else used anything."""
+        most = self.root.quota.get(pair, 0)
+        for node in self.path[-2::-1]:
+            most += node.kept.get(pair, 0)
+            if (ceiling := node.ceiling(pair)) is not None:
+                most = min(most, ceiling)
+        return most
+
+
+class Forest:
+    """Every cohort tree. A ClusterQueue without a cohort is a tree of its own."""
+
+    def __init__(self, queues: Iterable[ClusterQueue] = (), cohorts: Iterable[Cohort] = ()) -> None:
+        self.queues: dict[str, QuotaNode] = {}
+        self.cohorts: dict[str, QuotaNode] = {}
+        self._cycles: dict[QuotaNode, tuple[str, ...]] = {}
+        cohorts = sorted(cohorts, key=lambda cohort: cohort.metadata.name)
+        for cohort in cohorts:
+            self.cohorts[cohort.metadata.name] = _node(cohort)
+        self._link_cohorts({cohort.metadata.name: cohort.spec.parent_name for cohort in cohorts})
+        for queue in sorted(queues, key=lambda queue: queue.metadata.name):
+            node = self.queues[queue.metadata.name] = _node(queue)
+            if queue.spec.cohort_name:
+                self._attach(node, queue.spec.cohort_name)
+        self._total_from_the_leaves_up()
+
+    def cycle_above(self, node: QuotaNode) -> tuple[str, ...]:
+        """The cohorts whose parents go round in a circle above this node, if any."""
+        return self._cycles.get(node.root, ())
+
+    def _link_cohorts(self, parents: Mapping[str, str | None]) -> None:
+        for name, parent in parents.items():
+            if not parent:
+                continue
+            chain = [self._cohort(parent)]
+            while chain[-1].parent:
+                chain.append(chain[-1].parent)
+            node = self.cohorts[name]
+            if chain[-1] is node:
+                # Leaving this one link out keeps the tree walkable, so usage below it stays counted.
+                self._cycles[node] = (name, *(ancestor.name for ancestor in chain))
+            else:
+                self._attach(node, parent)
+
+    def _cohort(self, name: str) -> QuotaNode:
+        if name not in self.cohorts:
+            self.cohorts[name] = QuotaNode(name, is_queue=False)
+        return self.cohorts[name]
+
+    def _attach(self, node: QuotaNode, parent: str) -> None:
+        node.parent = self._cohort(parent)
+        node.parent.children.append(node)
+
+    def _total_from_the_leaves_up(self) -> None:
+        """Fill the caches in an order that needs no recursion, so that any depth works."""
+        for root in self.cohorts.values():
+            if root.parent is None:
+                for node in reversed(list(root.walk())):
+                    _ = node.quota, node.height
+
+
+def _node(owner: ClusterQueue | Cohort) -> QuotaNode:
+    return QuotaNode(
+        owner.metadata.name,
+        is_queue=isinstance(owner, ClusterQueue),
+        limits=_limits(owner.spec.resource_groups),
+        weight=owner.spec.fair_sharing.weight.value,
+    )
+
+
+def _limits(groups: Iterable[ResourceGroup]) -> dict[Pair, Limits]:
+    def optional(resource: str, quantity: Quantity | None) -> int | None:
+        return None if quantity is None else to_units(resource, quantity.value)
+
+    return {
+        Pair(flavor.name, quota.name): Limits(
+            to_units(quota.name, quota.nominal_quota.value),
+            optional(quota.name, quota.borrowing_limit),
+            optional(quota.name, quota.lending_limit),
+        )
+        for group in groups
+        for flavor in group.flavors
+        for quota in flavor.resources
+    }
