@@ -40,6 +40,19 @@ class Cluster:
     def release(self, load: Load, layers: Layer) -> None:
         self._fleet.room.add(load, layers, -1)
 
+    def knows(self, name: str) -> bool:
+        return name in self._fleet.nodes
+
+    def has_room_for(self, load: Load, layers: Layer) -> bool:
+        return self._fleet.room.takes(load, layers)
+
+    def used(self, layer: Layer) -> Load:
+        """The running totals of NOW or of SETTLED."""
+        return self._fleet.room.used(layer)
+
+    def allocatable(self, name: str) -> Mapping[str, int]:
+        return self._fleet.nodes[name].allocatable
+
     def view(self, levels: tuple[str, ...], node_labels: Mapping[str, str]) -> TopologyView:
         """The nodes that have these labels and every level. A view follows later changes."""
         key = (levels, frozenset(node_labels.items()))

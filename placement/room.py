@@ -85,6 +85,17 @@ class RoomTable:
             for node, amounts in load.items():
                 self._add_to_node(node, amounts, row, sign)
 
+    def takes(self, load: Load, layers: Layer) -> bool:
+        return all(
+            node in self._slots and units <= self._left(node, resource, row)
+            for node, amounts in load.items()
+            for resource, units in amounts.items()
+            for row in _ROWS[layers]
+        )
+
+    def used(self, layer: Layer) -> Load:
+        return self._used[_ROWS[layer][0]]
+
     def read(self, resources: tuple[str, ...], slots: Ints, layers: Layer) -> FreeRoom:
         """A copy of the free room of the nodes in `slots`; for both layers, the smaller."""
         units = np.empty((len(resources), len(slots)), dtype=np.int64)

@@ -1,0 +1,56 @@
+"""What has changed since the engine last looked, so that a pass visits only that. Queues are named."""
+
+import heapq
+
+from admission.tracked import Tracked
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self.stale: dict[Tracked, None] = {}
+        """Workloads whose place in the books and lines must be worked out again."""
+        self.unwritten: dict[Tracked, None] = {}
+        """Workloads whose stored status may have to change."""
+        self.stirred: dict[str, None] = {}
+        """Queues whose tree needs another round."""
+        self.freed: dict[str, None] = {}
+        """Queues in whose tree everything that was set aside deserves another try."""
+        self.grown: set[str] = set()
+        """Queues whose new admissions may be the victims that someone lacked."""
+        self.short_of_nodes: dict[str, None] = {}
+        self.unexplained: dict[Tracked, None] = {}
+        self.reasons_outdated: dict[str, None] = {}
+        self._alarms: list[tuple[float, int, Tracked]] = []
+        self._alarm_at: dict[Tracked, float] = {}
+        self._alarms_set = 0
+
+    def nodes_freed(self) -> None:
+        self.freed |= self.short_of_nodes
+        self.short_of_nodes.clear()
+
+    def set_alarm(self, record: Tracked, at: float | None) -> None:
+        if at is None:
+            self._alarm_at.pop(record, None)
+        elif self._alarm_at.get(record) != at:
+            self._alarm_at[record] = at
+            self._alarms_set += 1
+            heapq.heappush(self._alarms, (at, self._alarms_set, record))
+        if len(self._alarms) > 2 * len(self._alarm_at) + 64:
+            self._alarms = sorted(each for each in self._alarms if self._alarm_at.get(each[2]) == each[0])
+
+    @property
+    def next_alarm(self) -> float | None:
+        while self._alarms and self._alarm_at.get(self._alarms[0][2]) != self._alarms[0][0]:
+            heapq.heappop(self._alarms)
+        return self._alarms[0][0] if self._alarms else None
+
+    def ring(self, now: float) -> None:
+        while (at := self.next_alarm) is not None and at <= now:
+            record = heapq.heappop(self._alarms)[2]
+            del self._alarm_at[record]
+            self.stale[record] = None
+
+    def forget(self, record: Tracked) -> None:
+        for pending in (self.stale, self.unwritten, self.unexplained):
+            pending.pop(record, None)
+        self.set_alarm(record, None)

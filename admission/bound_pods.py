@@ -1,0 +1,103 @@
+"""Node room taken by pods that no placement accounts for."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from admission import conditions
+from admission.requests import in_units, pod_requests
+from admission.tracked import Tracked
+from crds import labels
+from crds.core import Pod
+from crds.kinds import Key
+from placement.cluster import Cluster, Layer
+
+UNCHARGED = Layer(0)
+
+
+@dataclass(eq=False, slots=True)
+class BoundPod:
+    node: str
+    requests: tuple[tuple[str, int], ...]
+    workload: Key | None
+    stopping: bool
+    layers: Layer = UNCHARGED
+
+    @property
+    def load(self) -> dict[str, dict[str, int]]:
+        return {self.node: {**dict(self.requests), "pods": 1}}
+
+    def due_layers(self, owner: Tracked | None) -> Layer:
+        if owner and owner.grant and self._is_placed_by(owner) and (owner.leaving or not self.stopping):
+            return UNCHARGED
+        if self.stopping or (owner and _was_told_to_stop(owner)):
+            return Layer.NOW
+        return Layer.BOTH
+
+    def _is_placed_by(self, owner: Tracked) -> bool:
+        assert owner.grant
+        spots = (pod_set.spot for pod_set in owner.grant.pod_sets if pod_set.spot)
+        # Above the host level kube-scheduler picks the node, so any node may be the planned one.
+        return self.node in owner.grant.load or any(s.assignment.levels[-1] != labels.HOSTNAME for s in spots)
+
+
+def _was_told_to_stop(owner: Tracked) -> bool:
+    return owner.leaving or (owner.grant is None and owner.workload.holds(conditions.EVICTED))
+
+
+class BoundPods:
+    """Each method tells whether it may have freed room."""
+
+    def __init__(self, cluster: Cluster, workloads: dict[Key, Tracked]) -> None:
+        self._cluster = cluster
+        self._workloads = workloads
+        self.pods: dict[Key, BoundPod] = {}
+        self._of_workload: defaultdict[Key, dict[Key, BoundPod]] = defaultdict(dict)
+
+    def observe(self, pod: Pod) -> bool:
+        if not pod.spec.node_name or pod.status.phase in ("Succeeded", "Failed"):
+            return self.remove(pod.key)
+        name = pod.metadata.annotations.get(labels.WORKLOAD)
+        new = BoundPod(
+            pod.spec.node_name,
+            in_units(pod_requests(pod.spec)),
+            Key(pod.key.namespace, name) if name else None,
+            stopping=pod.metadata.deletion_timestamp is not None,
+        )
+        old = self.pods.get(pod.key)
+        if old and (old.node, old.requests, old.workload) == (new.node, new.requests, new.workload):
+            old.stopping = new.stopping
+            return self._recount(old)
+        freed = self.remove(pod.key)
+        self.pods[pod.key] = new
+        if new.workload:
+            self._of_workload[new.workload][pod.key] = new
+        self._recount(new)
+        return freed
+
+    def remove(self, key: Key) -> bool:
+        pod = self.pods.pop(key, None)
+        if pod is None:
+            return False
+        if pod.workload:
+            del self._of_workload[pod.workload][key]
+            if not self._of_workload[pod.workload]:
+                del self._of_workload[pod.workload]
+        return self._set_layers(pod, UNCHARGED)
+
+    def recount_pods_of(self, workload: Key) -> bool:
+        freed = [self._recount(pod) for pod in self._of_workload.get(workload, {}).values()]
+        return any(freed)
+
+    def _recount(self, pod: BoundPod) -> bool:
+        return self._set_layers(
+            pod, pod.due_layers(self._workloads.get(pod.workload) if pod.workload else None)
+        )
+
+    def _set_layers(self, pod: BoundPod, layers: Layer) -> bool:
+        dropped, added = pod.layers & ~layers, layers & ~pod.layers
+        if dropped:
+            self._cluster.release(pod.load, dropped)
+        if added:
+            self._cluster.charge(pod.load, added)
+        pod.layers = layers
+        return bool(dropped)

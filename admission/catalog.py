@@ -1,0 +1,151 @@
+"""The objects that administrators set up, and the rules that follow from them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypeVar, cast
+
+from admission.queue_rules import Flavor, Inactive, QueueRules
+from crds import kinds
+from crds.checks import AdmissionCheck
+from crds.core import LimitRange, Namespace, RuntimeClass
+from crds.flavors import ResourceFlavor, Topology
+from crds.kinds import Key, Kind
+from crds.meta import Resource
+from crds.priority import WorkloadPriorityClass
+from crds.queues import ClusterQueue, Cohort, LocalQueue
+from quota.tree import Forest, QuotaNode
+
+R = TypeVar("R", bound=Resource)
+
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+RULE_KINDS = (kinds.CLUSTER_QUEUE, kinds.COHORT, kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY, kinds.ADMISSION_CHECK)
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._by_name: defaultdict[Kind, dict[str, Resource]] = defaultdict(dict)
+        self.cluster_queues = self._shelf(kinds.CLUSTER_QUEUE, ClusterQueue)
+        self.cohorts = self._shelf(kinds.COHORT, Cohort)
+        self.flavors = self._shelf(kinds.RESOURCE_FLAVOR, ResourceFlavor)
+        self.topologies = self._shelf(kinds.TOPOLOGY, Topology)
+        self.checks = self._shelf(kinds.ADMISSION_CHECK, AdmissionCheck)
+        self.priority_classes = self._shelf(kinds.WORKLOAD_PRIORITY_CLASS, WorkloadPriorityClass)
+        self.runtime_classes = self._shelf(kinds.RUNTIME_CLASS, RuntimeClass)
+        self._namespaces = self._shelf(kinds.NAMESPACE, Namespace)
+        self._by_namespace: defaultdict[tuple[Kind, str], dict[str, Resource]] = defaultdict(dict)
+        self.problems: dict[tuple[Kind, Key], str] = {}
+        self.forest = Forest()
+        self.rules: dict[str, QueueRules] = {}
+
+    def _shelf(self, kind: Kind, _model: type[R]) -> dict[str, R]:
+        return cast(dict[str, R], self._by_name[kind])
+
+    def put(self, kind: Kind, key: Key, resource: Resource | None, problem: str | None = None) -> bool:
+        """Store an object, or forget it. True if that changes anything that admission reads."""
+        shelf = self._by_namespace[kind, key.namespace] if kind.namespaced else self._by_name[kind]
+        before = _essence(shelf.pop(key.name, None)), self.problems.pop((kind, key), None)
+        if resource is not None:
+            shelf[key.name] = resource
+        if problem:
+            self.problems[kind, key] = problem
+        return before != (_essence(resource), problem)
+
+    def local_queue(self, key: Key) -> LocalQueue | None:
+        shelf = self._by_namespace.get((kinds.LOCAL_QUEUE, key.namespace), {})
+        return cast(LocalQueue | None, shelf.get(key.name))
+
+    def local_queues(self) -> Iterator[LocalQueue]:
+        for (kind, _), shelf in self._by_namespace.items():
+            if kind == kinds.LOCAL_QUEUE:
+                yield from cast(dict[str, LocalQueue], shelf).values()
+
+    def limit_ranges(self, namespace: str) -> list[LimitRange]:
+        shelf = self._by_namespace.get((kinds.LIMIT_RANGE, namespace), {})
+        return [cast(LimitRange, shelf[name]) for name in sorted(shelf)]
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        namespace = self._namespaces.get(name)
+        return {**(namespace.metadata.labels if namespace else {}), NAMESPACE_NAME_LABEL: name}
+
+    def problem(self, kind: Kind, name: str) -> str | None:
+        return self.problems.get((kind, Key("", name)))
+
+    def compile(self) -> None:
+        """Derive the cohort trees and every queue's rules anew."""
+        self.forest = Forest(self.cluster_queues.values(), self.cohorts.values())
+        self.rules = {name: self._rules_of(node) for name, node in self.forest.queues.items()}
+
+    def _rules_of(self, node: QuotaNode) -> QueueRules:
+        queue = self.cluster_queues[node.name]
+        flavors = {name: self._flavor(name) for name in flavor_names(queue) if name in self.flavors}
+        return QueueRules(node, queue.spec, flavors, next(self._faults(queue, node), None))
+
+    def _flavor(self, name: str) -> Flavor:
+        flavor = self.flavors[name]
+        topology = self.topologies.get(flavor.spec.topology_name or "")
+        return Flavor(flavor, tuple(level.node_label for level in topology.spec.levels) if topology else ())
+
+    def _faults(self, queue: ClusterQueue, node: QuotaNode) -> Iterator[Inactive]:
+        if queue.metadata.deletion_timestamp is not None:
+            yield Inactive("Terminating", "it is being deleted")
+        if problem := self.problem(kinds.CLUSTER_QUEUE, node.name):
+            yield Inactive("InvalidSpec", problem)
+        if queue.spec.stop_policy != "None":
+            yield Inactive(
+                "Stopped", f"spec.stopPolicy is {queue.spec.stop_policy}; set it to None to resume"
+            )
+        for name in flavor_names(queue):
+            yield from self._unusable(kinds.RESOURCE_FLAVOR, name, "FlavorNotFound", "spec.resourceGroups")
+            if name in self.flavors and (topology := self.flavors[name].spec.topology_name):
+                yield from self._unusable(kinds.TOPOLOGY, topology, "TopologyNotFound", f"flavor {name}")
+        for name in check_names(queue):
+            field = "spec.admissionChecksStrategy"
+            yield from self._unusable(kinds.ADMISSION_CHECK, name, "AdmissionCheckNotFound", field)
+            if name in self.checks and not _is_active(self.checks[name]):
+                controller = self.checks[name].spec.controller_name
+                yield Inactive(
+                    "AdmissionCheckInactive", f"AdmissionCheck {name} is not active; look at {controller}"
+                )
+        if cycle := self.forest.cycle_above(node):
+            circle = " > ".join(cycle)
+            yield Inactive("CohortCycle", f"its cohorts form a cycle ({circle}); clear one spec.parentName")
+        for cohort in node.path[1:]:
+            if problem := self.problem(kinds.COHORT, cohort.name):
+                yield Inactive("InvalidSpec", f"{cohort} is invalid: {problem}")
+
+    def _unusable(self, kind: Kind, name: str, reason: str, named_by: str) -> Iterator[Inactive]:
+        if name not in self._by_name[kind]:
+            missing = f"{named_by} names {kind.name} {name}, which does not exist"
+            yield Inactive(reason, f"{missing}; create it or correct the name")
+        elif problem := self.problem(kind, name):
+            yield Inactive(reason, f"{kind.name} {name} is invalid: {problem}")
+
+
+def flavor_names(queue: ClusterQueue) -> list[str]:
+    return [flavor.name for group in queue.spec.resource_groups for flavor in group.flavors]
+
+
+def check_names(queue: ClusterQueue) -> list[str]:
+    return [check.name for check in queue.spec.admission_checks_strategy.admission_checks]
+
+
+def _is_active(check: AdmissionCheck) -> bool:
+    return any(each.type == "Active" and each.status == "True" for each in check.status.conditions)
+
+
+def _essence(resource: Resource | None) -> object:
+    """The part of an object that admission reads, so that status writes and their echoes wake nobody."""
+    match resource:
+        case None:
+            return None
+        case Namespace():
+            return resource.metadata.labels
+        case AdmissionCheck():
+            return _is_active(resource)
+        case WorkloadPriorityClass():
+            return resource.value
+        case RuntimeClass():
+            return resource.overhead
+        case ClusterQueue() | Cohort() | LocalQueue() | ResourceFlavor() | Topology() | LimitRange():
+            return resource.spec, resource.metadata.deletion_timestamp
+    raise TypeError(f"admission does not read {type(resource).__name__}")

@@ -1,0 +1,12 @@
+"""The types of a Workload's conditions."""
+
+QUOTA_RESERVED = "QuotaReserved"
+ADMITTED = "Admitted"
+EVICTED = "Evicted"
+PREEMPTED = "Preempted"
+REQUEUED = "Requeued"
+PODS_READY = "PodsReady"
+DEACTIVATION_TARGET = "DeactivationTarget"
+FINISHED = "Finished"
+WAITING_FOR_REPLACEMENT_PODS = "WaitingForReplacementPods"
+HOLDING_ROOM = "muster.dev/HoldingRoom"

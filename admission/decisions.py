@@ -1,0 +1,47 @@
+"""What the engine asks for. Each decision must be answered with one `WriteEnded`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from crds.kinds import Body
+from crds.workload import Workload
+
+
+class Step(StrEnum):
+    WAITING = "Pending"
+    HOLDING = "HoldingRoom"
+    RESERVED = "QuotaReserved"
+    ADMITTED = "Admitted"
+    EVICTED = "Evicted"
+    RELEASED = "Released"
+
+
+@dataclass(frozen=True, slots=True)
+class Milestone:
+    step: Step
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """A merge patch to a Workload's status or spec, valid only at the version of `workload`."""
+
+    workload: Workload
+    patch: Body
+    milestones: tuple[Milestone, ...] = ()
+
+    @property
+    def of_status(self) -> bool:
+        return "status" in self.patch
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    """Delete a Workload whose retention is over or, with `with_owner`, the job that owns it."""
+
+    workload: Workload
+    with_owner: bool = False
+
+
+Decision = Update | Deletion

@@ -1,0 +1,124 @@
+"""Works out why a Workload waits, by asking the planner that would admit it."""
+
+from collections import Counter
+
+from admission.flavor_search import FlavorSearch
+from admission.flavors import Menu
+from admission.planner import Planner
+from admission.plans import Blocked, Verdict
+from admission.queue_rules import QueueRules
+from admission.reasons import Cause, Code, Limit, QuotaShortage, Reason, some_of
+from admission.state import State
+from admission.tracked import Tracked
+from quota.tree import Forest, Pair, QuotaNode
+from quota.usage import Usage
+
+
+def why_waiting(state: State, record: Tracked) -> Reason | None:
+    """None if it holds quota."""
+    if record.grant or record.obstacle or record.queue is None:
+        return None if record.grant else record.obstacle
+    queue = state.catalog.rules[record.queue]
+    if record.hold:
+        leavers = [victim for victim in record.hold.victims if victim.leaving] or _leavers(state, queue.node)
+        names = some_of([str(leaver.key) for leaver in leavers]) or "pods on its nodes"
+        return Reason(Code.WAITING_FOR_EVICTIONS, f"Room is held for it, and it waits for {names} to stop")
+    planner = Planner(state, record, queue)
+    if planner.menu.refusal:
+        return planner.menu.refusal
+    plan = planner.plan()
+    reason = _shortage(state, record, queue, planner.menu, plan) if isinstance(plan, Blocked) else None
+    if reason and not reason.can_ever_fit:
+        return reason
+    if is_behind_others(state, record, queue):
+        return Reason(
+            Code.WAITING_FOR_TURN, f"It waits behind other Workloads in {queue.node}, which is StrictFIFO"
+        )
+    return reason or _held_back(state, queue)
+
+
+def is_behind_others(state: State, record: Tracked, queue: QueueRules) -> bool:
+    return queue.strict and state.lines[queue.name].strict_head(state.local_usage_in(queue)) is not record
+
+
+def _held_back(state: State, queue: QueueRules) -> Reason:
+    if state.unready:
+        summary = "Admission is paused until the pods of every admitted Workload are ready"
+        return Reason(Code.WAITING_FOR_PODS_READY, summary)
+    if keeper := state.lines[queue.name].yields_to:
+        summary = (
+            f"The free quota is kept for Workload {keeper}, which is ahead of it in the cohort and is blocked"
+        )
+        return Reason(Code.WAITING_FOR_TURN, summary)
+    return Reason(Code.WAITING_FOR_TURN, "It fits, and is about to have its turn")
+
+
+def _leavers(state: State, node: QuotaNode) -> list[Tracked]:
+    names = {queue.name for queue in node.root.queues}
+    return sorted(
+        (leaver for leaver in state.books.leaving if leaver.queue in names), key=lambda each: each.key
+    )
+
+
+def _shortage(state: State, record: Tracked, queue: QueueRules, menu: Menu, plan: Blocked) -> Reason:
+    """Judged at the smallest size that the Workload accepts."""
+    node, books = queue.node, state.books
+    least = tuple(pod_set.min_count or pod_set.pods.count for pod_set in record.demand.pod_sets)
+
+    def when_idle(pair: Pair, amount: int) -> tuple[Verdict, int]:
+        return Verdict.FIT if amount <= node.potential(pair) else Verdict.NO_FIT, 0
+
+    if not any(FlavorSearch(menu, least, queue.spec.flavor_fungibility, when_idle).choices()):
+        causes = _quota_causes((Usage(Forest()),), node, menu, least)
+        return Reason(Code.EXCEEDS_QUOTA, f"It can never fit in {node}", causes, can_ever_fit=False)
+    causes = _quota_causes((books.now, books.settled), node, menu, least)
+    if plan.node_shortages:
+        return Reason(
+            Code.WAITING_FOR_NODES, "It waits for room on the nodes", (*plan.node_shortages, *causes)
+        )
+    if books.settled.fits(node, plan.choice.usage) and (leavers := _leavers(state, node)):
+        names = some_of([str(leaver.key) for leaver in leavers])
+        return Reason(Code.WAITING_FOR_EVICTIONS, f"It waits for the evicted {names} to stop", causes)
+    return Reason(Code.WAITING_FOR_QUOTA, f"It waits for quota in {node}", causes)
+
+
+def _quota_causes(
+    views: tuple[Usage, ...], queue: QuotaNode, menu: Menu, counts: tuple[int, ...]
+) -> tuple[Cause, ...]:
+    """What rules out each flavor, where each slot takes the first flavor with room."""
+    taken: Counter[Pair] = Counter()
+    causes: list[Cause] = []
+    for slot in menu.slots:
+        requests = slot.requests(counts)
+        short = {
+            flavor.name: [
+                shortage
+                for pair in (Pair(flavor.name, resource) for resource in requests)
+                if (shortage := _shortage_of(views, queue, pair, taken[pair] + requests[pair.resource]))
+            ]
+            for flavor in slot.flavors
+        }
+        of_slot: list[Cause] = [
+            *(each for shortages in short.values() for each in shortages),
+            *slot.mismatches,
+        ]
+        with_room = next((flavor for flavor, shortages in short.items() if not shortages), None)
+        if with_room is None:
+            return tuple(of_slot)
+        causes += of_slot
+        taken.update({Pair(with_room, resource): amount for resource, amount in requests.items()})
+    return tuple(dict.fromkeys(causes))
+
+
+def _shortage_of(views: tuple[Usage, ...], queue: QuotaNode, pair: Pair, amount: int) -> QuotaShortage | None:
+    usage = min(views, key=lambda view: view.headroom(queue, pair)[0])
+    room, binding = usage.headroom(queue, pair)
+    if amount <= max(0, room):
+        return None
+    limit: Limit = "borrowingLimit" if binding.parent else "nominalQuota"
+    if binding.parent is None:
+        unlent = {node: usage.unused_kept(node, pair) for node in binding.walk() if node not in queue.path}
+        if sum(unlent.values()) >= amount - room:
+            limit, binding = "lendingLimit", max(unlent, key=unlent.__getitem__)
+    can_ever_fit = amount <= queue.potential(pair)
+    return QuotaShortage(pair.flavor, pair.resource, amount, amount - room, limit, str(binding), can_ever_fit)

@@ -1,0 +1,74 @@
+"""The admission engine. It has no clock, client or database, so every caller runs the same decisions."""
+
+from admission import queue_status
+from admission.decisions import Decision, Update
+from admission.diagnosis import why_waiting
+from admission.events import Event
+from admission.explainer import Explainer
+from admission.intake import Intake
+from admission.lifecycle.writes import next_write
+from admission.reasons import Reason
+from admission.rounds import has_work, run_pass
+from admission.state import State
+from crds.configuration import Configuration
+from crds.kinds import Body, Key, Kind
+
+PLANS_PER_PASS = 200
+
+
+class Engine:
+    """Give it every object with `handle`, then call `decide` after each batch of events.
+
+    The other methods read the state as `decide` left it, so call them before handling further events.
+    """
+
+    def __init__(self, configuration: Configuration) -> None:
+        self.state = State(configuration)
+        self._intake = Intake(self.state)
+        self._explainer = Explainer(self.state)
+
+    def handle(self, event: Event, now: float) -> None:
+        self._intake.handle(event, now)
+
+    def decide(self, now: float, plans: int = PLANS_PER_PASS) -> list[Decision]:
+        """One bounded pass. Its decisions count from now on, until their `WriteEnded` says otherwise."""
+        self._intake.catch_up(now)
+        run_pass(self.state, now, plans)
+        unwritten, self.state.agenda.unwritten = self.state.agenda.unwritten, {}
+        decisions = []
+        for record in unwritten:
+            if not record.writing and (decision := next_write(self.state, record, now)):
+                record.writing = True
+                decisions.append(decision)
+        return decisions
+
+    @property
+    def busy(self) -> bool:
+        """The last pass ran out of budget."""
+        return has_work(self.state)
+
+    @property
+    def next_deadline(self) -> float | None:
+        """When `decide` is due even if no event comes."""
+        sample = self.state.local_usage.next_sample if self.state.local_usage else None
+        return min((at for at in (self.state.agenda.next_alarm, sample) if at is not None), default=None)
+
+    def why_waiting(self, key: Key) -> Reason | None:
+        return why_waiting(self.state, self.state.workloads[key])
+
+    @property
+    def has_explanations(self) -> bool:
+        return self._explainer.has_work
+
+    def explanations(self, now: float, limit: int, rewrites: int) -> list[Update]:
+        """Writes of why Workloads wait. Kept apart from `decide`, so that they can yield to admissions."""
+        return self._explainer.updates(now, limit, rewrites)
+
+    def take_changed_queues(self) -> list[tuple[Kind, Key]]:
+        return queue_status.take_changed(self.state)
+
+    def status_of(self, kind: Kind, key: Key, now: float) -> Body | None:
+        return queue_status.status_of(self.state, kind, key, now)
+
+    def is_in_use(self, kind: Kind, name: str) -> bool:
+        return queue_status.is_in_use(self.state, kind, name)

@@ -1,0 +1,294 @@
+"""Takes events in, and brings the state in line with the stored objects."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from admission import conditions
+from admission.catalog import RULE_KINDS
+from admission.demand import Demand, Demands
+from admission.events import Event, Observed, Removed, WriteEnded
+from admission.grants import stored_grant
+from admission.obstacles import obstacle_for
+from admission.queue_rules import QueueRules
+from admission.state import State
+from admission.tracked import Hold, Rank, Tracked, holds_quota
+from crds import kinds, labels
+from crds.core import Node, Pod
+from crds.kinds import Key, Kind
+from crds.meta import Resource
+from crds.priority import WorkloadPriorityClass
+from crds.workload import Workload
+
+KINDS = (
+    *RULE_KINDS,
+    kinds.LOCAL_QUEUE,
+    kinds.WORKLOAD_PRIORITY_CLASS,
+    kinds.NAMESPACE,
+    kinds.LIMIT_RANGE,
+    kinds.RUNTIME_CLASS,
+    kinds.NODE,
+    kinds.POD,
+    kinds.WORKLOAD,
+)
+"""Every kind that the engine must be told about before it decides."""
+
+LONGEST_RETRY_PAUSE = 60
+_UNREAD = Demand(())
+
+
+class Intake:
+    """`handle` only takes note. All that depends on other objects waits for `catch_up`, so order is free."""
+
+    def __init__(self, state: State) -> None:
+        self._state, self._agenda, self._catalog = state, state.agenda, state.catalog
+        self._demands = Demands(state.configuration.resources)
+        self._in_local_queue: defaultdict[Key, dict[Tracked, None]] = defaultdict(dict)
+        self._rules_changed = False
+        self._nodes_changed = False
+        self._new_hosts: set[str] = set()
+        self._repriced: dict[str, int] = {}
+
+    def handle(self, event: Event, now: float) -> None:
+        match event:
+            case Observed(resource=Workload() as workload):
+                self._observe_workload(workload, event.problem)
+            case Observed(resource=Node() as node):
+                self._observe_node(node)
+            case Observed(resource=Pod() as pod):
+                if self._state.pods.observe(pod):
+                    self._agenda.nodes_freed()
+            case Observed():
+                self._shelve(event.kind, event.resource.key, event.resource, event.problem)
+            case Removed():
+                self._remove(event.kind, event.key)
+            case WriteEnded():
+                self._end_write(event, now)
+
+    def catch_up(self, now: float) -> None:
+        if self._rules_changed:
+            self._recompile()
+        if self._nodes_changed:
+            self._follow_nodes()
+        if self._repriced:
+            self._reprice()
+        self._agenda.ring(now)
+        stale, self._agenda.stale = self._agenda.stale, {}
+        for record in sorted(stale, key=_admitted_at) if self._state.local_usage else stale:
+            self._refresh(record, now)
+        if self._state.local_usage:
+            self._agenda.freed |= dict.fromkeys(self._state.local_usage.sample_if_due(now))
+
+    def _observe_workload(self, workload: Workload, problem: str | None) -> None:
+        record = self._state.workloads.get(workload.key)
+        if record and record.rank.uid != workload.metadata.uid:
+            self._remove(kinds.WORKLOAD, workload.key)
+            record = None
+        if record is None:
+            record = Tracked(workload.key, workload, _UNREAD, self._rank_of(workload))
+            self._state.workloads[record.key] = record
+            if (held := workload.condition(conditions.HOLDING_ROOM)) and held.status == "True":
+                record.hold = Hold(held.last_transition_time)
+        elif record.workload.spec.queue_name != workload.spec.queue_name:
+            self._unfile(record)
+        record.workload, record.problem = workload, problem
+        self._in_local_queue[record.local_queue][record] = None
+        self._agenda.stale[record] = None
+
+    def _observe_node(self, node: Node) -> None:
+        cluster = self._state.books.cluster
+        if not cluster.knows(node.metadata.name):
+            self._new_hosts.add(node.metadata.labels.get(labels.HOSTNAME, node.metadata.name))
+        self._nodes_changed |= cluster.set_node(node)
+
+    def _remove(self, kind: Kind, key: Key) -> None:
+        if kind == kinds.WORKLOAD:
+            if record := self._state.workloads.get(key):
+                self._unfile(record)
+                self._state.outside_change_in(record.queue)
+                self._state.drop(record)
+        elif kind == kinds.NODE:
+            self._nodes_changed |= self._state.books.cluster.remove_node(key.name)
+        elif kind == kinds.POD:
+            if self._state.pods.remove(key):
+                self._agenda.nodes_freed()
+        else:
+            self._shelve(kind, key, None)
+
+    def _unfile(self, record: Tracked) -> None:
+        del self._in_local_queue[record.local_queue][record]
+        if not self._in_local_queue[record.local_queue]:
+            del self._in_local_queue[record.local_queue]
+
+    def _shelve(self, kind: Kind, key: Key, resource: Resource | None, problem: str | None = None) -> None:
+        if not self._catalog.put(kind, key, resource, problem):
+            return
+        if kind in RULE_KINDS:
+            self._rules_changed = True
+        elif kind == kinds.LOCAL_QUEUE:
+            self._touch_local_queue(key)
+            if resource is None and self._state.local_usage:
+                self._state.local_usage.forget(key)
+        elif kind == kinds.RUNTIME_CLASS:
+            self._touch(self._state.workloads.values())
+        elif kind in (kinds.NAMESPACE, kinds.LIMIT_RANGE):
+            for local_queue, records in self._in_local_queue.items():
+                if local_queue.namespace == (key.namespace or key.name):
+                    self._touch(records)
+        elif isinstance(resource, WorkloadPriorityClass) and not problem:
+            self._note_priority_class(resource)
+
+    def _note_priority_class(self, priority_class: WorkloadPriorityClass) -> None:
+        # A class that was never edited has nothing new to say, and must not undo a priority set by hand.
+        if priority_class.metadata.generation != 1:
+            self._repriced[priority_class.metadata.name] = priority_class.value
+
+    def _reprice(self) -> None:
+        for record in self._state.workloads.values():
+            named = record.workload.spec.priority_class_ref
+            if named and named.kind == kinds.WORKLOAD_PRIORITY_CLASS.name and named.name in self._repriced:
+                record.due_priority = self._repriced[named.name]
+                self._agenda.stale[record] = None
+        self._repriced.clear()
+
+    def _touch(self, records: Iterable[Tracked]) -> None:
+        self._agenda.stale |= dict.fromkeys(records)
+
+    def _touch_local_queue(self, key: Key) -> None:
+        self._touch(self._in_local_queue.get(key, ()))
+        self._state.tallies.changed[key] = None
+        if queue := self._catalog.local_queue(key):
+            self._agenda.freed[queue.spec.cluster_queue] = None
+
+    def _end_write(self, event: WriteEnded, now: float) -> None:
+        record = self._state.workloads.get(event.key)
+        if record is None or record.rank.uid != event.uid:
+            return
+        # From here on the stored object alone says whether the decision stands.
+        if record.sent == "promise":
+            record.promised = False
+        elif record.sent == "preemption" and record.preemption:
+            self._end_preemption(record)
+        record.writing, record.sent, record.write_error = False, None, event.error
+        record.failures = record.failures + 1 if event.error else 0
+        if event.error:
+            record.retry_at = now + min(2.0 ** min(record.failures - 1, 16), LONGEST_RETRY_PAUSE)
+        self._agenda.stale[record] = None
+        if record.hold:
+            self._agenda.unwritten |= {victim: None for victim in record.hold.victims if victim.preemption}
+
+    def _end_preemption(self, victim: Tracked) -> None:
+        assert victim.preemption
+        if victim.workload.holds(conditions.EVICTED):
+            self._state.bouts.record(victim.preemption.by, victim)
+        elif preemptor := victim.preemption.by.queue:
+            self._agenda.freed[preemptor] = None
+        victim.preemption = None
+
+    def _recompile(self) -> None:
+        self._rules_changed = False
+        before = self._catalog.rules
+        self._catalog.compile()
+        self._state.books.move_to(self._catalog.forest)
+        after = self._catalog.rules
+        restated = set()
+        for name in sorted(before.keys() | after.keys()):
+            old, new = before.get(name), after.get(name)
+            if old and new and _own_terms(old) == _own_terms(new):
+                if _inherited_terms(old) == _inherited_terms(new):
+                    continue
+            else:
+                restated.add(name)
+                self._touch(self._state.books.charged.get(name, ()))
+            self._agenda.freed[name] = self._state.tallies.changed[Key("", name)] = None
+            self._state.bouts.forget(name)
+            for holder in list(self._state.lines[name].holders):
+                self._state.unplan_hold(holder)
+        for local_queue in self._catalog.local_queues():
+            if local_queue.spec.cluster_queue in restated:
+                self._touch_local_queue(local_queue.key)
+
+    def _follow_nodes(self) -> None:
+        self._nodes_changed = False
+        self._agenda.nodes_freed()
+        new_hosts, self._new_hosts = self._new_hosts, set()
+        for line in list(self._state.lines.values()):
+            for holder in [each for each in line.holders if each.charge and each.charge.grant.load]:
+                self._state.unplan_hold(holder)
+        # Pods assigned to a host that had no Node were booked under its hostname, which its name need not be.
+        for record in self._state.workloads.values() if new_hosts else ():
+            if record.grant and not record.promised and not new_hosts.isdisjoint(record.grant.load):
+                record.grant = None
+                self._agenda.stale[record] = None
+
+    def _refresh(self, record: Tracked, now: float) -> None:
+        state, workload = self._state, record.workload
+        before, had_grant = (record.demand, record.priority, record.queue), record.grant is not None
+        ranges = self._catalog.limit_ranges(record.key.namespace)
+        record.demand = self._demands.of(workload, ranges, self._catalog.runtime_classes)
+        record.rank = self._rank_of(workload)
+        if holds_quota(workload):
+            self._adopt_stored_grant(record)
+        else:
+            local_queue = self._catalog.local_queue(record.local_queue)
+            queue = local_queue.spec.cluster_queue if local_queue else None
+            record.obstacle = obstacle_for(record, self._catalog, now)
+            outdated = record.obstacle is not None or before != (record.demand, record.priority, queue)
+            if not record.promised or (outdated and record.sent != "promise"):
+                record.grant, record.promised = None, False
+            record.queue = record.grant.queue if record.grant else queue
+        if record.hold and (record.grant or record.obstacle):
+            state.set_hold(record, None)
+        changed = before != (record.demand, record.priority, record.queue)
+        if changed:
+            state.unplan_hold(record)
+            if record.grant and record.queue:
+                self._agenda.freed[record.queue] = None
+        if changed or (had_grant and workload.holds(conditions.FINISHED)):
+            state.outside_change_in(record.queue)
+        if record.preemption and record.sent != "preemption" and (changed or not _evictable(record)):
+            record.preemption = None
+        if state.local_usage and record.admitted and not state.tallies.counts_as_admitted(record):
+            state.local_usage.settle(record, now)
+        state.settle(record)
+
+    def _adopt_stored_grant(self, record: Tracked) -> None:
+        workload = record.workload
+        assert workload.status.admission
+        record.grant = stored_grant(
+            workload.status.admission, record.demand, self._state.books.cluster, record.grant
+        )
+        record.promised, record.obstacle, record.queue = False, None, record.grant.queue
+        reserved = workload.condition(conditions.QUOTA_RESERVED)
+        record.reserved_at = (
+            reserved.last_transition_time if reserved else workload.metadata.creation_timestamp
+        )
+
+    def _rank_of(self, workload: Workload) -> Rank:
+        queued_at = workload.metadata.creation_timestamp
+        if (evicted := workload.condition(conditions.EVICTED)) and evicted.status == "True":
+            settings = self._state.configuration.wait_for_pods_ready
+            by_eviction = settings is None or settings.requeuing_strategy.timestamp == "Eviction"
+            if evicted.reason == "AdmissionCheck" or (evicted.reason == "PodsReadyTimeout" and by_eviction):
+                queued_at = evicted.last_transition_time
+        return Rank(-workload.spec.priority, queued_at, workload.metadata.uid, workload.key)
+
+
+def _evictable(record: Tracked) -> bool:
+    return record.grant is not None and (record.promised or not record.workload.holds(conditions.EVICTED))
+
+
+def _admitted_at(record: Tracked) -> float:
+    admitted = record.workload.condition(conditions.ADMITTED)
+    return admitted.last_transition_time if admitted else 0.0
+
+
+def _own_terms(rules: QueueRules) -> object:
+    return rules.spec, rules.inactive, [(each.resource.spec, each.levels) for each in rules.flavors.values()]
+
+
+def _inherited_terms(rules: QueueRules) -> object:
+    # A queue that joins or leaves shows in the list of children, even if it brings no quota.
+    return [
+        (node.name, node.limits, node.weight, node.quota, node.height, len(node.queues))
+        for node in rules.node.path
+    ]

@@ -1,0 +1,94 @@
+"""A Workload's next status, built up change by change and stored in one write."""
+
+from typing import Literal
+
+from admission import conditions
+from admission.decisions import Milestone, Step, Update
+from admission.tracked import holds_quota
+from crds.kinds import Body
+from crds.meta import Condition, format_time
+from crds.workload import Workload
+
+LONGEST_MESSAGE = 2048
+
+
+class Draft:
+    def __init__(self, workload: Workload, now: float) -> None:
+        self.workload = workload
+        self.now = now
+        self.reserved = holds_quota(workload)
+        self.checks = workload.status.admission_checks
+        backoff = workload.status.requeue_state
+        self.requeue_count = backoff.count if backoff else 0
+        self.requeue_at = backoff.requeue_at if backoff else None
+        self.fields: Body = {}
+        """Other status fields to set, or with None to clear."""
+        self._conditions = {condition.type: condition for condition in workload.status.conditions}
+        self._conditions_changed = False
+        self._milestones: list[Milestone] = []
+
+    def condition(self, type: str) -> Condition | None:
+        return self._conditions.get(type)
+
+    def holding(self, type: str) -> Condition | None:
+        """The condition, if it is True."""
+        condition = self._conditions.get(type)
+        return condition if condition and condition.status == "True" else None
+
+    @property
+    def running(self) -> bool:
+        """It holds quota and has not been told to stop."""
+        return self.reserved and not self.holding(conditions.EVICTED)
+
+    def set(self, type: str, holds: bool, reason: str, message: str, *, anew: bool = False) -> None:
+        status: Literal["True", "False"] = "True" if holds else "False"
+        old, message = self._conditions.get(type), message[:LONGEST_MESSAGE]
+        unbroken = old if old and old.status == status and not anew else None
+        if unbroken and (unbroken.reason, unbroken.message) == (reason, message):
+            return
+        self._conditions_changed = True
+        self._conditions[type] = Condition.model_construct(
+            type=type,
+            status=status,
+            reason=reason,
+            message=message,
+            last_transition_time=unbroken.last_transition_time if unbroken else self.now // 1,
+            observed_generation=self.workload.metadata.generation,
+        )
+
+    def remove(self, type: str) -> None:
+        self._conditions_changed |= self._conditions.pop(type, None) is not None
+
+    def back_off(self, count: int, until: float | None) -> None:
+        if (count, until) != (self.requeue_count, self.requeue_at):
+            self.requeue_count, self.requeue_at = count, until
+            state = {"count": count or None, "requeueAt": until and format_time(until)}
+            self.fields["requeueState"] = state if count or until else None
+
+    def mark(self, step: Step, reason: str, message: str) -> None:
+        self._milestones.append(Milestone(step, reason, message))
+
+    def patch(self) -> Body:
+        status = dict(self.fields)
+        if self._conditions_changed:
+            status["conditions"] = [_condition_body(condition) for condition in self._conditions.values()]
+        if self.checks != self.workload.status.admission_checks:
+            status["admissionChecks"] = [{"message": ""} | check.to_body() for check in self.checks] or None
+        return {"status": status}
+
+    def update(self) -> Update | None:
+        patch = self.patch()
+        return Update(self.workload, patch, tuple(self._milestones)) if patch["status"] else None
+
+
+def _condition_body(condition: Condition) -> Body:
+    body: Body = {
+        "type": condition.type,
+        "status": condition.status,
+        "reason": condition.reason,
+        "message": condition.message,
+        "lastTransitionTime": format_time(condition.last_transition_time),
+    }
+    if condition.observed_generation:
+        body["observedGeneration"] = condition.observed_generation
+    return body

@@ -1,0 +1,239 @@
+"""The rules that move a Workload along. Each looks at how things stand, never at what just happened."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from admission.conditions import (
+    ADMITTED,
+    DEACTIVATION_TARGET,
+    EVICTED,
+    HOLDING_ROOM,
+    PODS_READY,
+    PREEMPTED,
+    REQUEUED,
+)
+from admission.decisions import Step
+from admission.lifecycle import steps
+from admission.lifecycle.draft import Draft
+from admission.queue_rules import QueueRules
+from admission.reasons import some_of
+from admission.tracked import Tracked
+from crds.configuration import Configuration
+from crds.queues import LocalQueue
+
+PREEMPTION_GROUNDS = {
+    "InClusterQueue": "which goes first in their ClusterQueue",
+    "InCohortReclamation": "which is taking back quota that was lent",
+    "InCohortReclaimWhileBorrowing": "which has a higher priority and may preempt to borrow",
+    "InCohortFairSharing": "whose queue has a smaller share of the cohort",
+}
+
+
+@dataclass(slots=True)
+class Case:
+    record: Tracked
+    draft: Draft
+    queue: QueueRules | None
+    local_queue: LocalQueue | None
+    configuration: Configuration
+    look_again_at: float | None = None
+
+    def reached(self, moment: float) -> bool:
+        """Whether the moment has come. If not, the case is looked at again when it does."""
+        if self.draft.now < moment:
+            self.look_again_at = min(moment, self.look_again_at or moment)
+        return self.draft.now >= moment
+
+    @property
+    def stop_policies(self) -> dict[str, str]:
+        """By the kind of queue."""
+        queues = {"LocalQueue": self.local_queue, "ClusterQueue": self.queue}
+        return {kind: queue.spec.stop_policy for kind, queue in queues.items() if queue}
+
+
+def take_acknowledgement(case: Case) -> None:
+    """Finish the release that a client began by setting QuotaReserved to False."""
+    if case.draft.workload.status.admission and not case.draft.reserved:
+        steps.release(case.draft)
+
+
+def keep_promise(case: Case) -> None:
+    if case.record.promised and case.record.grant:
+        steps.reserve(case.draft, case.record.grant)
+        case.record.sent = "promise"
+
+
+def show_hold(case: Case) -> None:
+    draft, hold = case.draft, case.record.hold
+    if hold is None:
+        draft.remove(HOLDING_ROOM)
+    elif not draft.holding(HOLDING_ROOM):
+        victims = some_of([str(victim.key) for victim in hold.victims]) or "evicted Workloads"
+        message = f"Room in ClusterQueue {case.record.queue} is held for it until {victims} can be stopped"
+        draft.set(HOLDING_ROOM, True, "Preempting", message)
+        draft.mark(Step.HOLDING, "HoldingRoom", message)
+
+
+def carry_out_preemption(case: Case) -> None:
+    order = case.record.preemption
+    # Only once the hold is stored: after a restart, room without one would go to whoever came first.
+    if order and case.draft.running and order.by.workload.holds(HOLDING_ROOM) and not order.by.writing:
+        message = (
+            f"Preempted to make room for Workload {order.by.key} (UID {order.by.rank.uid}, "
+            f"priority {order.by.priority}) in ClusterQueue {order.by.queue}, "
+            f"{PREEMPTION_GROUNDS[order.reason]}"
+        )
+        steps.evict(case.draft, "Preempted", message)
+        case.draft.set(PREEMPTED, True, order.reason, message)
+        case.record.sent = "preemption"
+
+
+def evict_if_deactivated(case: Case) -> None:
+    draft = case.draft
+    if draft.workload.spec.active:
+        return
+    evicted, target = draft.holding(EVICTED), draft.holding(DEACTIVATION_TARGET)
+    recorded = evicted and evicted.reason.startswith("Deactivated") and (draft.reserved or _kept_out(draft))
+    if target or not recorded:
+        cause, why = (target.reason, target.message) if target else ("", "spec.active is false")
+        steps.evict(draft, "Deactivated", f"The Workload was deactivated: {why}", cause)
+        draft.back_off(0, None)
+        draft.remove(DEACTIVATION_TARGET)
+
+
+def obey_checks(case: Case) -> None:
+    draft = case.draft
+    if rejected := [check for check in draft.checks if check.state == "Rejected"]:
+        _deactivate(
+            draft, "AdmissionCheck", f"admission check {rejected[0].name} rejected it: {rejected[0].message}"
+        )
+    elif retries := [check for check in draft.checks if check.state == "Retry"]:
+        until = max(check.last_transition_time + (check.requeue_after_seconds or 0) for check in retries)
+        steps.evict(
+            draft,
+            "AdmissionCheck",
+            f"Admission check {retries[0].name} asked for a retry: {retries[0].message}",
+        )
+        if until > max(draft.now, draft.requeue_at or 0):
+            draft.back_off(draft.requeue_count, until)
+
+
+def obey_stop_policies(case: Case) -> None:
+    draft, policies = case.draft, case.stop_policies
+    if not draft.running or case.record.promised:
+        return
+    if not draft.holding(ADMITTED):
+        if len(policies) < 2 or any(policy != "None" for policy in policies.values()):
+            steps.release(draft)
+    elif kind := next((kind for kind, policy in policies.items() if policy == "HoldAndDrain"), None):
+        steps.evict(draft, f"{kind}Stopped", f"Its {kind} is being drained")
+
+
+def enforce_time_limit(case: Case) -> None:
+    draft = case.draft
+    limit, admitted = draft.workload.spec.maximum_execution_time_seconds, draft.holding(ADMITTED)
+    if limit and admitted and draft.running:
+        left = limit - (draft.workload.status.accumulated_past_execution_time_seconds or 0)
+        if case.reached(admitted.last_transition_time + left):
+            _deactivate(draft, steps.TIME_LIMIT_CAUSE, f"it ran for its maximum of {limit} seconds")
+
+
+def enforce_pods_ready(case: Case) -> None:
+    draft, settings = case.draft, case.configuration.wait_for_pods_ready
+    admitted, ready = draft.holding(ADMITTED), draft.condition(PODS_READY)
+    if (
+        not (settings and admitted and draft.running)
+        or draft.holding(PODS_READY)
+        or draft.holding(DEACTIVATION_TARGET)
+    ):
+        return
+    recovering = ready if ready and ready.reason == "WaitForRecovery" else None
+    since, timeout = (recovering, settings.recovery_timeout) if recovering else (admitted, settings.timeout)
+    if not timeout or not case.reached(since.last_transition_time + timeout):
+        return
+    strategy, count = settings.requeuing_strategy, draft.requeue_count + 1
+    if strategy.backoff_limit_count is not None and count > strategy.backoff_limit_count:
+        _deactivate(draft, "RequeuingLimitExceeded", f"its pods were not ready in time on {count} attempts")
+        return
+    cause = "WaitForRecovery" if recovering else "WaitForStart"
+    steps.evict(draft, "PodsReadyTimeout", f"Its pods were not ready within {timeout:g} seconds", cause)
+    pause = min(strategy.backoff_base_seconds * 2 ** min(count - 1, 32), strategy.backoff_max_seconds)
+    draft.back_off(count, math.floor(draft.now) + pause)
+
+
+def release_if_ownerless(case: Case) -> None:
+    draft = case.draft
+    evicted = draft.holding(EVICTED)
+    if not (evicted and draft.reserved) or draft.workload.metadata.owner_references:
+        return
+    periods = (
+        each.template.spec.termination_grace_period_seconds or 0 for each in draft.workload.spec.pod_sets
+    )
+    grace = max(periods, default=0) if draft.holding(ADMITTED) else 0
+    if grace <= 0 or case.reached(evicted.last_transition_time + grace):
+        steps.release(draft)
+
+
+def list_checks(case: Case) -> None:
+    draft, grant = case.draft, case.record.grant
+    if case.queue is None or (case.queue.inactive and not draft.reserved):
+        return
+    wanted = case.queue.checks_for(grant.flavors if grant and draft.reserved else None)
+    known = {check.name: check for check in draft.checks}
+    if known.keys() != set(wanted):
+        draft.checks = tuple(known.get(name) or steps.pending_check(name, "", draft.now) for name in wanted)
+
+
+def admit_if_checks_pass(case: Case) -> None:
+    draft = case.draft
+    if not draft.running or draft.holding(ADMITTED) or draft.holding(DEACTIVATION_TARGET):
+        return
+    if all(check.state == "Ready" for check in draft.checks):
+        steps.admit(draft)
+    elif draft.condition(ADMITTED):
+        draft.set(ADMITTED, False, "UnsatisfiedChecks", "Not every admission check is ready")
+
+
+def requeue(case: Case) -> None:
+    draft = case.draft
+    backing_off = draft.requeue_at is not None and not case.reached(draft.requeue_at)
+    cause = _kept_out(draft)
+    if not cause or backing_off or draft.reserved or not draft.workload.spec.active:
+        return
+    kind = cause.removesuffix("Stopped")
+    if cause.startswith("Deactivated"):
+        draft.set(REQUEUED, True, "Reactivated", "The Workload was made active again")
+    elif cause in ("PodsReadyTimeout", "AdmissionCheck"):
+        draft.set(REQUEUED, True, "BackoffFinished", "The back-off is over")
+        draft.back_off(draft.requeue_count, None)
+    elif case.stop_policies.get(kind) == "None":
+        draft.set(REQUEUED, True, f"{kind}Restarted", f"Its {kind} was resumed")
+
+
+def _kept_out(draft: Draft) -> str | None:
+    requeued = draft.condition(REQUEUED)
+    return requeued.reason if requeued and requeued.status == "False" else None
+
+
+def _deactivate(draft: Draft, cause: str, message: str) -> None:
+    """The cause is stored first, so that it survives a restart between the writes to status and spec."""
+    if not draft.holding(DEACTIVATION_TARGET):
+        draft.set(DEACTIVATION_TARGET, True, cause, message.rstrip(": "))
+
+
+RULES: tuple[Callable[[Case], None], ...] = (
+    take_acknowledgement,
+    keep_promise,
+    show_hold,
+    evict_if_deactivated,
+    obey_checks,
+    obey_stop_policies,
+    carry_out_preemption,
+    enforce_time_limit,
+    enforce_pods_ready,
+    release_if_ownerless,
+    list_checks,
+    admit_if_checks_pass,
+    requeue,
+)

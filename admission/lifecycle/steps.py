@@ -1,0 +1,106 @@
+"""The steps of a Workload's life, each as the changes that it makes to the status."""
+
+import math
+
+from admission.conditions import (
+    ADMITTED,
+    EVICTED,
+    HOLDING_ROOM,
+    PODS_READY,
+    PREEMPTED,
+    QUOTA_RESERVED,
+    REQUEUED,
+)
+from admission.decisions import Step
+from admission.grants import Grant
+from admission.lifecycle.draft import Draft
+from crds.workload_status import AdmissionCheckState
+
+TIME_LIMIT_CAUSE = "MaximumExecutionTimeExceeded"
+LARGEST_COUNT = 2**31 - 1
+
+
+def reserve(draft: Draft, grant: Grant) -> None:
+    message = f"Quota reserved in ClusterQueue {grant.queue}"
+    draft.reserved = True
+    draft.fields["admission"] = grant.to_admission()
+    if draft.workload.status.resource_requests:
+        draft.fields["resourceRequests"] = None
+    draft.set(QUOTA_RESERVED, True, "QuotaReserved", message, anew=True)
+    for type in (EVICTED, PREEMPTED):
+        if earlier := draft.holding(type):
+            draft.set(type, False, "QuotaReserved", f"Earlier: {earlier.message}")
+    _reset_pods_ready(draft)
+    draft.remove(HOLDING_ROOM)
+    draft.mark(Step.RESERVED, "QuotaReserved", message)
+
+
+def admit(draft: Draft) -> None:
+    draft.set(ADMITTED, True, "Admitted", "The Workload may start")
+    draft.mark(Step.ADMITTED, "Admitted", "The Workload may start")
+
+
+def evict(draft: Draft, reason: str, message: str, cause: str = "") -> None:
+    """Tell the Workload to stop. It keeps its quota until it is released."""
+    full_reason = f"{reason}DueTo{cause}" if reason == "Deactivated" and cause else reason
+    if draft.running:
+        _count_eviction(draft, reason, cause)
+        draft.mark(Step.EVICTED, full_reason, message)
+    # One that is already stopping keeps its time, from which its grace period runs.
+    draft.set(EVICTED, True, full_reason, message, anew=not draft.reserved)
+    draft.checks = tuple(_reset(check, draft.now) for check in draft.checks)
+    if draft.workload.status.unhealthy_nodes:
+        draft.fields["unhealthyNodes"] = None
+    if not draft.reserved:
+        draft.set(REQUEUED, False, full_reason, message)
+
+
+def release(draft: Draft) -> None:
+    """Give up the quota of a Workload whose pods have stopped, or were never started."""
+    evicted = draft.holding(EVICTED)
+    message = evicted.message if evicted else "The reservation was given up"
+    if admitted := draft.holding(ADMITTED):
+        ran = (draft.workload.status.accumulated_past_execution_time_seconds or 0) + draft.now
+        ran = min(max(0, math.floor(ran - admitted.last_transition_time)), LARGEST_COUNT)
+        used_up = evicted and evicted.reason.endswith(TIME_LIMIT_CAUSE)
+        draft.fields["accumulatedPastExecutionTimeSeconds"] = None if used_up else ran
+    draft.reserved = False
+    draft.fields["admission"] = None
+    draft.set(QUOTA_RESERVED, False, "Pending", message)
+    if draft.condition(ADMITTED):
+        draft.set(ADMITTED, False, "NoReservation", "The Workload holds no quota")
+    if evicted:
+        draft.set(REQUEUED, evicted.reason in ("Preempted", "NodeFailures"), evicted.reason, message)
+    _reset_pods_ready(draft)
+    draft.mark(Step.RELEASED, "Released", message)
+
+
+def pending_check(name: str, message: str, now: float) -> AdmissionCheckState:
+    return AdmissionCheckState.model_construct(
+        name=name, state="Pending", message=message, last_transition_time=now // 1
+    )
+
+
+def _reset(check: AdmissionCheckState, now: float) -> AdmissionCheckState:
+    if check.state == "Pending":
+        return check
+    fresh = pending_check(check.name, f"Reset after an eviction; it was {check.state}", now)
+    retries = (check.retry_count or 0) + (check.state == "Retry")
+    return fresh.model_copy(update={"retry_count": retries}) if retries else fresh
+
+
+def _reset_pods_ready(draft: Draft) -> None:
+    if (ready := draft.condition(PODS_READY)) and ready.reason != "WaitForStart":
+        draft.set(PODS_READY, False, "WaitForStart", "Not all pods are ready")
+
+
+def _count_eviction(draft: Draft, reason: str, cause: str) -> None:
+    counts = {
+        (each.reason, each.underlying_cause): each.count
+        for each in draft.workload.status.scheduling_stats.evictions
+    }
+    counts[reason, cause] = counts.get((reason, cause), 0) + 1
+    entries = [
+        {"reason": why, "underlyingCause": finer, "count": count} for (why, finer), count in counts.items()
+    ]
+    draft.fields["schedulingStats"] = {"evictions": entries}

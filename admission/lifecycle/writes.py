@@ -1,0 +1,61 @@
+"""The next write that one Workload needs, if any."""
+
+from admission.conditions import DEACTIVATION_TARGET, EVICTED, FINISHED
+from admission.decisions import Decision, Deletion, Update
+from admission.lifecycle.draft import Draft
+from admission.lifecycle.rules import RULES, Case
+from admission.state import State
+from admission.tracked import Tracked
+
+
+def next_write(state: State, record: Tracked, now: float) -> Decision | None:
+    case = Case(
+        record,
+        Draft(record.workload, now),
+        state.catalog.rules.get(record.queue or ""),
+        state.catalog.local_queue(record.local_queue),
+        state.configuration,
+    )
+    decision = None
+    if case.reached(record.retry_at):
+        finished = record.workload.holds(FINISHED)
+        decision = (
+            _expiry(case) if finished else _spec_change(record) or _status_change(case) or _expiry(case)
+        )
+    state.agenda.set_alarm(record, case.look_again_at)
+    return decision
+
+
+def _spec_change(record: Tracked) -> Update | None:
+    workload = record.workload
+    if record.due_priority == workload.spec.priority:
+        record.due_priority = None
+    if record.due_priority is not None:
+        return Update(workload, {"spec": {"priority": record.due_priority}})
+    if workload.spec.active and workload.holds(DEACTIVATION_TARGET):
+        return Update(workload, {"spec": {"active": False}})
+    return None
+
+
+def _status_change(case: Case) -> Update | None:
+    for rule in RULES:
+        rule(case)
+    return case.draft.update()
+
+
+def _expiry(case: Case) -> Deletion | None:
+    draft, policy = case.draft, case.configuration.object_retention_policies.workloads
+    if draft.workload.metadata.deletion_timestamp is not None:
+        return None
+    if finished := draft.holding(FINISHED):
+        due = policy.after_finished is not None and case.reached(
+            finished.last_transition_time + policy.after_finished
+        )
+        return Deletion(draft.workload) if due else None
+    evicted, kept_for = draft.holding(EVICTED), policy.after_deactivated_by_kueue
+    if kept_for is None or draft.workload.spec.active or draft.reserved or not evicted:
+        return None
+    due = evicted.reason.startswith("DeactivatedDueTo") and case.reached(
+        evicted.last_transition_time + kept_for
+    )
+    return Deletion(draft.workload, with_owner=True) if due else None

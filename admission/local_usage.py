@@ -1,0 +1,96 @@
+"""Admission fair sharing: the remembered usage by which the LocalQueues of one ClusterQueue take turns."""
+
+import math
+
+from admission import conditions
+from admission.catalog import Catalog
+from admission.tallies import Tallies
+from admission.tracked import Tracked
+from crds.configuration import AdmissionFairSharing
+from crds.kinds import Key
+from crds.queues import LocalQueue
+from quota.decay import DecayedUsage, faded
+from quota.tree import Amounts
+
+# Keeps an absurd request from overflowing a float.
+LARGEST_AMOUNT = 10**30
+
+
+class LocalUsage:
+    def __init__(self, settings: AdmissionFairSharing, catalog: Catalog, tallies: Tallies) -> None:
+        self._settings, self._catalog, self._tallies = settings, catalog, tallies
+        self._entry_weight = faded(settings.usage_sampling_interval, settings.usage_half_life_time)
+        self.history: dict[Key, DecayedUsage] = {}
+        self._restored_at: dict[Key, float] = {}
+        self.next_sample = 0.0
+
+    def applies_to(self, queue: str | None) -> bool:
+        scope = rules.spec.admission_scope if (rules := self._catalog.rules.get(queue or "")) else None
+        return scope is not None and scope.admission_mode == "UsageBasedAdmissionFairSharing"
+
+    def of(self, key: Key) -> float:
+        queue, tally = self._catalog.local_queue(key), self._tallies.of[key]
+        weight = queue.spec.fair_sharing.weight.value if queue else 1
+        if not weight:
+            return math.inf
+        usage = DecayedUsage(0, dict(self.history[key].consumed) if key in self.history else {})
+        # Quota that is reserved but not yet admitted carries its entry penalty until `settle` moves it in.
+        usage.add(_by_resource(tally.reserved_usage - tally.admitted_usage), self._entry_weight)
+        weights = self._settings.resource_weights
+        return sum(weights.get(name, 1) * amount for name, amount in usage.consumed.items()) / float(weight)
+
+    def settle(self, record: Tracked, now: float) -> None:
+        """Charge a Workload's entry penalty, just before it is first counted as admitted."""
+        queue, admitted = (
+            self._catalog.local_queue(record.local_queue),
+            record.workload.condition(conditions.ADMITTED),
+        )
+        if queue is None or admitted is None or record.grant is None or not self.applies_to(record.queue):
+            return
+        history = self._history_of(queue, now)
+        if admitted.last_transition_time <= self._restored_at.get(queue.key, -math.inf):
+            return  # The stored history already has it.
+        self._sample(queue.key, admitted.last_transition_time)
+        history.add(_by_resource(record.grant.usage), self._entry_weight)
+
+    def sample_if_due(self, now: float) -> list[str]:
+        """Bring every history up to date, and name the ClusterQueues whose order may have changed."""
+        if now < self.next_sample:
+            return []
+        self.next_sample = now + self._settings.usage_sampling_interval
+        queues = [
+            queue for queue in self._catalog.local_queues() if self.applies_to(queue.spec.cluster_queue)
+        ]
+        for queue in queues:
+            self._history_of(queue, now)
+            self._sample(queue.key, math.floor(now))
+        return [queue.spec.cluster_queue for queue in queues]
+
+    def forget(self, key: Key) -> None:
+        self.history.pop(key, None)
+        self._restored_at.pop(key, None)
+
+    def _sample(self, key: Key, at: float) -> None:
+        in_use = _by_resource(self._tallies.of[key].admitted_usage)
+        self.history[key].sample(in_use, at, self._settings.usage_half_life_time)
+        self._tallies.changed[key] = None
+
+    def _history_of(self, queue: LocalQueue, now: float) -> DecayedUsage:
+        if queue.key not in self.history:
+            sharing = queue.status.fair_sharing
+            if stored := sharing and sharing.admission_fair_sharing_status:
+                consumed = {name: float(amount.value) for name, amount in stored.consumed_resources.items()}
+                self.history[queue.key] = DecayedUsage(stored.last_update, consumed)
+                self._restored_at[queue.key] = stored.last_update
+            else:
+                self.history[queue.key] = DecayedUsage(math.floor(now))
+        return self.history[queue.key]
+
+
+def _by_resource(amounts: Amounts) -> dict[str, float]:
+    """In base units: cores, bytes, devices."""
+    total: dict[str, float] = {}
+    for pair, units in amounts.items():
+        amount = min(units, LARGEST_AMOUNT) / (1000 if pair.resource == "cpu" else 1)
+        total[pair.resource] = total.get(pair.resource, 0) + amount
+    return total

@@ -1,0 +1,85 @@
+"""What keeps a Workload from even waiting in line."""
+
+from collections.abc import Iterator
+
+from admission import conditions
+from admission.catalog import Catalog
+from admission.reasons import Code, Reason
+from admission.tracked import Tracked
+from crds import kinds, labels
+from crds.meta import format_time
+
+FINISHED = Reason(Code.INACTIVE, "It has finished", can_ever_fit=False)
+DELETED = Reason(Code.INACTIVE, "It is being deleted", can_ever_fit=False)
+
+
+def obstacle_for(record: Tracked, catalog: Catalog, now: float) -> Reason | None:
+    return (
+        next(_of_its_own(record), None) or next(_of_its_queues(record, catalog), None) or _delay(record, now)
+    )
+
+
+def _of_its_own(record: Tracked) -> Iterator[Reason]:
+    workload = record.workload
+    if workload.holds(conditions.FINISHED):
+        yield FINISHED
+    if workload.metadata.deletion_timestamp is not None:
+        yield DELETED
+    if fault := record.problem or record.demand.fault:
+        yield Reason(Code.INVALID, f"It is invalid: {fault}", can_ever_fit=False)
+    if not workload.spec.active or workload.holds(conditions.DEACTIVATION_TARGET):
+        yield Reason(Code.INACTIVE, "It is deactivated; set spec.active to true to queue it again")
+    if gates := workload.metadata.annotations.get(labels.ADMISSION_GATED_BY):
+        yield Reason(Code.GATED, f"It waits for {gates} to clear the annotation {labels.ADMISSION_GATED_BY}")
+    if workload.holds(conditions.WAITING_FOR_REPLACEMENT_PODS):
+        yield Reason(Code.GATED, "It waits for its missing pods to be created")
+    for check in workload.status.admission_checks:
+        if check.state in ("Retry", "Rejected"):
+            yield Reason(Code.GATED, f"Admission check {check.name} answered {check.state}")
+
+
+def _of_its_queues(record: Tracked, catalog: Catalog) -> Iterator[Reason]:
+    def unavailable(summary: str) -> Reason:
+        return Reason(Code.QUEUE_UNAVAILABLE, summary)
+
+    key = record.local_queue
+    if (local := catalog.local_queue(key)) is None:
+        yield unavailable(
+            f"spec.queueName names LocalQueue {key}, which does not exist; create it or correct the name"
+            if key.name
+            else "spec.queueName is empty; set it to a LocalQueue of this namespace"
+        )
+    elif problem := catalog.problems.get((kinds.LOCAL_QUEUE, key)):
+        yield unavailable(f"LocalQueue {key} is invalid: {problem}")
+    elif local.spec.stop_policy != "None":
+        yield unavailable(f"LocalQueue {key} is stopped; set its spec.stopPolicy to None to resume")
+    elif (queue := catalog.rules.get(local.spec.cluster_queue)) is None:
+        missing = local.spec.cluster_queue
+        yield unavailable(
+            f"LocalQueue {key} points at ClusterQueue {missing}, which does not exist; create it"
+        )
+    elif queue.inactive:
+        yield unavailable(f"{queue.node} is inactive: {queue.inactive.message}")
+    elif (selector := queue.spec.namespace_selector) is None:
+        summary = (
+            f"{queue.node} has no spec.namespaceSelector and so admits nothing; set it to {{}} to admit all"
+        )
+        yield Reason(Code.NAMESPACE_NOT_ALLOWED, summary, can_ever_fit=False)
+    elif not selector.matches(catalog.namespace_labels(key.namespace)):
+        summary = f"The spec.namespaceSelector of {queue.node} does not match namespace {key.namespace}"
+        yield Reason(Code.NAMESPACE_NOT_ALLOWED, summary, can_ever_fit=False)
+
+
+def _delay(record: Tracked, now: float) -> Reason | None:
+    workload = record.workload
+    if now < record.retry_at:
+        return Reason(
+            Code.BACKING_OFF, f"A write to it was refused and will be retried: {record.write_error}"
+        )
+    if (state := workload.status.requeue_state) and state.requeue_at and now < state.requeue_at:
+        return Reason(
+            Code.BACKING_OFF, f"It was evicted, and queues again at {format_time(state.requeue_at)}"
+        )
+    if (requeued := workload.condition(conditions.REQUEUED)) and requeued.status == "False":
+        return Reason(Code.BACKING_OFF, f"It was evicted ({requeued.reason}) and has not been requeued")
+    return None

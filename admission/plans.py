@@ -1,0 +1,85 @@
+"""What the planner can conclude about a waiting Workload."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+from admission.flavors import Slot
+from admission.grants import Grant
+from admission.queue_rules import Flavor
+from admission.reasons import NodeShortage
+from admission.tracked import Tracked
+from quota.tree import Pair
+
+
+class Verdict(IntEnum):
+    """How quota answers a request, from worst to best."""
+
+    NO_FIT = 0
+    NO_VICTIMS = 1
+    PREEMPT = 2
+    RECLAIM = 3
+    FIT = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    slot: Slot
+    flavor: Flavor
+    verdict: Verdict
+    borrow_level: int
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A count for every pod set and a flavor for every slot."""
+
+    counts: tuple[int, ...]
+    picks: tuple[Pick, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        return min((pick.verdict for pick in self.picks), default=Verdict.FIT)
+
+    @property
+    def borrow_level(self) -> int:
+        return max((pick.borrow_level for pick in self.picks), default=0)
+
+    @cached_property
+    def usage(self) -> dict[Pair, int]:
+        total: dict[Pair, int] = {}
+        for pick in self.picks:
+            for resource, amount in pick.slot.requests(self.counts).items():
+                pair = Pair(pick.flavor.name, resource)
+                total[pair] = total.get(pair, 0) + amount
+        return total
+
+
+Victims = dict[Tracked, str]
+"""Each with the reason for its Preempted condition."""
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    choice: Choice
+    grant: Grant
+
+
+@dataclass(frozen=True, slots=True)
+class Preempt:
+    """It fits once the victims have stopped. There are none if evictions under way make enough room."""
+
+    choice: Choice
+    grant: Grant
+    victims: Victims
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked:
+    choice: Choice
+    """Its first choice of flavors, as far as one could be made."""
+    node_shortages: tuple[NodeShortage, ...] = ()
+    lacks_only_victims: bool = False
+
+
+Plan = Start | Preempt | Blocked

@@ -1,0 +1,73 @@
+"""What the API server will add to a pod, and whether it will accept it: LimitRanges and RuntimeClasses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from admission.requests import Requests, pod_requests, values
+from crds.core import LimitRange, RuntimeClass
+from crds.pods import Container, PodSpec, ResourceRequirements
+from crds.quantity import Quantity, format_units, to_units
+
+
+def with_defaults(spec: PodSpec, ranges: Sequence[LimitRange], runtime: RuntimeClass | None) -> PodSpec:
+    if runtime and not spec.overhead:
+        spec = spec.model_copy(update={"overhead": runtime.overhead.pod_fixed})
+    if not ranges:
+        return spec
+
+    def filled(containers: Sequence[Container]) -> tuple[Container, ...]:
+        return tuple(
+            each.model_copy(update={"resources": _filled(each.resources, ranges, "Container")})
+            for each in containers
+        )
+
+    return spec.model_copy(
+        update={
+            "containers": filled(spec.containers),
+            "init_containers": filled(spec.init_containers),
+            "resources": spec.resources and _filled(spec.resources, ranges, "Pod"),
+        }
+    )
+
+
+def _filled(given: ResourceRequirements, ranges: Sequence[LimitRange], scope: str) -> ResourceRequirements:
+    requests, limits = dict(given.requests), dict(given.limits)
+    for limit_range in ranges:
+        for rule in limit_range.spec.limits:
+            if rule.type == scope:
+                requests, limits = rule.default_request | requests, rule.default | limits
+    return given.model_copy(update={"requests": requests, "limits": limits})
+
+
+def breaches(spec: PodSpec, ranges: Sequence[LimitRange]) -> Iterator[str]:
+    """Why a pod of this spec would be refused: each a field of the pod's spec, the fault and the fix."""
+    for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
+        for index, container in enumerate(containers):
+            where, resources = f"{field}[{index}].resources", container.resources
+            for name, request in resources.requests.items():
+                if name in resources.limits and request.value > resources.limits[name].value:
+                    yield f"{where}: the request for {name} is above its limit; lower it, or raise the limit"
+            if ranges:
+                requests, limits = values(resources.requests), values(resources.limits)
+                yield from _out_of_range(where, limits | requests, requests | limits, ranges, "Container")
+    if ranges:
+        total = pod_requests(spec)
+        yield from _out_of_range("containers", total, total, ranges, "Pod")
+
+
+def _out_of_range(
+    where: str, least: Requests, most: Requests, ranges: Sequence[LimitRange], scope: str
+) -> Iterator[str]:
+    def bounds(given: Mapping[str, Quantity]) -> Iterator[tuple[str, Quantity, str]]:
+        for name, bound in given.items():
+            if name in least:
+                yield name, bound, format_units(name, to_units(name, bound.value))
+
+    for limit_range in ranges:
+        source = f"that LimitRange {limit_range.metadata.name} sets for a {scope.lower()}"
+        for rule in (rule for rule in limit_range.spec.limits if rule.type == scope):
+            for name, bound, text in bounds(rule.max):
+                if most[name] > bound.value:
+                    yield f"{where}: {name} is above the maximum of {text} {source}; ask for less"
+            for name, bound, text in bounds(rule.min):
+                if least[name] < bound.value:
+                    yield f"{where}: {name} is below the minimum of {text} {source}; ask for more"

@@ -1,0 +1,91 @@
+"""Whom a queue's policy lets a Workload evict, and who goes first."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from admission.queue_rules import QueueRules
+from admission.state import State
+from admission.tracked import Tracked
+from placement.cluster import Layer
+from quota.tree import Amounts, Pair, QuotaNode
+
+IN_CLUSTER_QUEUE = "InClusterQueue"
+RECLAMATION = "InCohortReclamation"
+RECLAIM_WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+FAIR_SHARING = "InCohortFairSharing"
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """What a preemptor needs."""
+
+    preemptor: Tracked
+    queue: QueueRules
+    usage: Amounts
+    contested: Collection[Pair]
+    """The pairs that it is short of. Only their holders can be victims."""
+
+
+def policy_allows(preemptor: Tracked, queue: QueueRules, victim: Tracked) -> bool:
+    policies = queue.spec.preemption
+    policy = policies.within_cluster_queue if victim.queue == queue.name else policies.reclaim_within_cohort
+    match policy:
+        case "Any":
+            return True
+        case "LowerPriority":
+            return victim.priority < preemptor.priority
+        case "LowerOrNewerEqualPriority":
+            return (victim.priority, preemptor.rank.queued_at) < (preemptor.priority, victim.rank.queued_at)
+    return False
+
+
+def may_preempt(queue: QueueRules) -> bool:
+    policies = queue.spec.preemption
+    return policies.within_cluster_queue != "Never" or policies.reclaim_within_cohort != "Never"
+
+
+def may_preempt_to_borrow(state: State, queue: QueueRules) -> bool:
+    policies = queue.spec.preemption
+    if policies.borrow_within_cohort.policy != "Never":
+        return True
+    return state.configuration.fair_sharing is not None and policies.reclaim_within_cohort != "Never"
+
+
+def candidates_in(state: State, claim: Claim, node: QuotaNode) -> Iterator[Tracked]:
+    """The Workloads of one ClusterQueue that hold something contested and that policy exposes."""
+    for holder in state.books.charged.get(node.name, ()):
+        assert holder.charge
+        if (
+            Layer.SETTLED in holder.charge.layers
+            and holder is not claim.preemptor
+            and policy_allows(claim.preemptor, claim.queue, holder)
+            and any(holder.charge.grant.usage.get(pair) for pair in claim.contested)
+            and not state.bouts.is_rematch(claim.preemptor, holder)
+        ):
+            yield holder
+
+
+def borrowers(state: State, claim: Claim) -> Iterator[QuotaNode]:
+    """The other queues of the tree that use more than their own of something contested."""
+    own = claim.queue.node
+    if claim.queue.spec.preemption.reclaim_within_cohort != "Never":
+        usage = state.books.settled
+        yield from (
+            node for node in own.root.queues if node is not own and usage.borrows(node, claim.contested)
+        )
+
+
+def victim_order(state: State, claim: Claim, victim: Tracked) -> tuple[object, ...]:
+    own = victim.queue == claim.queue.name
+    usage_of = state.local_usage_in(claim.queue) if own else None
+    heavy_user_first = -usage_of(victim.local_queue) if usage_of else 0
+    # Times are whole seconds. Among those admitted together, the one that queued last goes first.
+    newest_first = (-victim.reserved_at, -victim.rank.queued_at, _Descending(victim.rank.uid))
+    return own, heavy_user_first, victim.priority, victim.started, newest_first, victim.key
+
+
+class _Descending(str):
+    __slots__ = ()
+
+    def __lt__(self, other: str) -> bool:
+        return str.__gt__(self, other)

@@ -1,0 +1,84 @@
+"""Preemption by ownership and priority, for clusters without fair sharing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from admission.plans import Victims
+from admission.preemption.candidates import (
+    IN_CLUSTER_QUEUE,
+    RECLAIM_WHILE_BORROWING,
+    RECLAMATION,
+    Claim,
+    borrowers,
+    candidates_in,
+    victim_order,
+)
+from admission.preemption.trial import Trial
+from admission.state import State
+from admission.tracked import Tracked
+from quota.tree import QuotaNode
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    victim: Tracked
+    reason: str
+    branch: tuple[QuotaNode, ...] = ()
+    """Its queue and cohorts below the ancestor that it shares with the preemptor. All must be borrowing."""
+    owed: bool = False
+    """The preemptor's side of the tree owns the room that it occupies."""
+
+    @property
+    def only_within_nominal(self) -> bool:
+        return self.reason == RECLAMATION and not self.owed
+
+
+def classic_victims(state: State, claim: Claim, placeable: Callable[[], bool]) -> Victims | None:
+    own = [Candidate(victim, IN_CLUSTER_QUEUE) for victim in candidates_in(state, claim, claim.queue.node)]
+    others = list(_in_other_queues(state, claim))
+    ordered = sorted(others + own, key=lambda each: (not each.owed, victim_order(state, claim, each.victim)))
+    for may_borrow in _attempts(state, claim, others) if ordered else ():
+        with Trial(state.books, claim, placeable, may_borrow) as trial:
+            for candidate in ordered:
+                if not (may_borrow and candidate.only_within_nominal) and _borrows(
+                    state, claim, candidate.branch
+                ):
+                    trial.evict(candidate.victim, candidate.reason)
+                    if trial.fits():
+                        return trial.needed_victims()
+    return None
+
+
+def _attempts(state: State, claim: Claim, others: list[Candidate]) -> tuple[bool, ...]:
+    """For each attempt in turn, whether the preemptor may end up borrowing."""
+    node, usage = claim.queue.node, state.books.settled
+    if not others:
+        return (True,)
+    if claim.queue.spec.preemption.borrow_within_cohort.policy == "Never":
+        if any(usage.used(node, pair) >= node.quota[pair] for pair in claim.contested):
+            return (True,)
+        if not any(candidate.owed for candidate in others):
+            return False, True
+    return True, False
+
+
+def _in_other_queues(state: State, claim: Claim) -> Iterator[Candidate]:
+    path = claim.queue.node.path
+    owner = state.books.settled.lowest_with_room(claim.queue.node, claim.usage)
+    for queue in borrowers(state, claim):
+        branch = tuple(node for node in queue.path if node not in path)
+        if _borrows(state, claim, branch):
+            owed = owner is not None and owner not in queue.path
+            for victim in candidates_in(state, claim, queue):
+                outranked = not owed and _outranks_while_borrowing(claim, victim)
+                yield Candidate(victim, RECLAIM_WHILE_BORROWING if outranked else RECLAMATION, branch, owed)
+
+
+def _outranks_while_borrowing(claim: Claim, victim: Tracked) -> bool:
+    rule = claim.queue.spec.preemption.borrow_within_cohort
+    shielded = rule.max_priority_threshold is not None and victim.priority > rule.max_priority_threshold
+    return rule.policy != "Never" and victim.priority < claim.preemptor.priority and not shielded
+
+
+def _borrows(state: State, claim: Claim, branch: tuple[QuotaNode, ...]) -> bool:
+    return all(state.books.settled.borrows(node, claim.contested) for node in branch)

@@ -1,0 +1,98 @@
+"""Preemption under fair sharing: take from whoever has the highest share, for as long as that is fair."""
+
+from collections import deque
+from collections.abc import Callable
+
+from admission.plans import Victims
+from admission.preemption.candidates import (
+    FAIR_SHARING,
+    IN_CLUSTER_QUEUE,
+    RECLAMATION,
+    Claim,
+    borrowers,
+    candidates_in,
+    victim_order,
+)
+from admission.preemption.trial import Trial
+from admission.state import State
+from admission.tracked import Tracked
+from quota.shares import NO_SHARE, Share, share_of
+from quota.tree import QuotaNode
+
+Piles = dict[QuotaNode, deque[Tracked]]
+Strategy = Callable[[Share, Share, Share], bool]
+"""Given the preemptor's share once admitted, and the victim's before and after the eviction."""
+
+STRATEGIES: dict[str, Strategy] = {
+    "LessThanOrEqualToFinalShare": lambda preemptor, _before, after: preemptor <= after,
+    "LessThanInitialShare": lambda preemptor, before, _after: preemptor < before,
+}
+
+
+def fair_victims(state: State, claim: Claim, placeable: Callable[[], bool]) -> Victims | None:
+    assert state.configuration.fair_sharing
+    first, *fallbacks = (STRATEGIES[name] for name in state.configuration.fair_sharing.preemption_strategies)
+    piles: Piles = {}
+    for queue in (claim.queue.node, *borrowers(state, claim)):
+        if found := sorted(candidates_in(state, claim, queue), key=lambda v: victim_order(state, claim, v)):
+            piles[queue] = deque(found)
+    with Trial(state.books, claim, placeable) as trial:
+        levelling = _Levelling(state, claim, trial)
+        rejected: Piles = {}
+        if levelling.evict_from(piles, first, rejected):
+            return trial.needed_victims()
+        one_each = {queue: deque([pile[0]]) for queue, pile in rejected.items()}
+        if fallbacks and levelling.evict_from(one_each, fallbacks[0], {}):
+            return trial.needed_victims()
+    return None
+
+
+class _Levelling:
+    def __init__(self, state: State, claim: Claim, trial: Trial) -> None:
+        self._state, self._claim, self._trial = state, claim, trial
+        self._usage, self._own = state.books.settled, claim.queue.node
+        with self._usage.supposing(self._own.name, claim.usage):
+            self._within_nominal = not self._usage.borrows(self._own, claim.contested)
+
+    def evict_from(self, piles: Piles, strategy: Strategy, rejected: Piles) -> bool:
+        """Evict until the claim fits, and tell whether it does."""
+        while piles:
+            with self._usage.supposing(self._own.name, self._claim.usage):
+                reachable = {node for queue in piles for node in queue.path}
+                queue = self._richest_below(self._own.root, reachable, piles)
+                if queue is None:
+                    return False
+                victim = piles[queue].popleft()
+                reason = self._justification(victim, queue, strategy)
+            if not piles[queue]:
+                del piles[queue]
+            if reason is None:
+                rejected.setdefault(queue, deque()).append(victim)
+                continue
+            self._trial.evict(victim, reason)
+            if self._trial.fits():
+                return True
+        return False
+
+    def _richest_below(self, node: QuotaNode, reachable: set[QuotaNode], piles: Piles) -> QuotaNode | None:
+        if node.is_queue:
+            return node
+        shares = {child: share_of(self._usage, child) for child in node.children if child in reachable}
+        exposed = [child for child, share in shares.items() if share > NO_SHARE or child in self._own.path]
+        # Between equal shares a cohort goes before a queue, and queues go by their first victims.
+        exposed.sort(key=lambda c: victim_order(self._state, self._claim, piles[c][0]) if c.is_queue else ())
+        exposed.sort(key=shares.__getitem__, reverse=True)
+        return next(filter(None, (self._richest_below(child, reachable, piles) for child in exposed)), None)
+
+    def _justification(self, victim: Tracked, queue: QuotaNode, strategy: Strategy) -> str | None:
+        if queue is self._own:
+            return IN_CLUSTER_QUEUE
+        if self._within_nominal:
+            return RECLAMATION
+        ours = [node for node in self._own.path if node not in queue.path][-1]
+        theirs = [node for node in queue.path if node not in self._own.path][-1]
+        preemptor, before = share_of(self._usage, ours), share_of(self._usage, theirs)
+        assert victim.charge
+        with self._usage.supposing(queue.name, victim.charge.grant.usage, -1):
+            after = share_of(self._usage, theirs)
+        return FAIR_SHARING if strategy(preemptor, before, after) else None

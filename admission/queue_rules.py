@@ -1,0 +1,56 @@
+"""A ClusterQueue with everything that it refers to looked up."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from admission.demand import Demand
+from crds.flavors import ResourceFlavor
+from crds.queues import ClusterQueueSpec
+from quota.tree import QuotaNode
+
+if TYPE_CHECKING:
+    from admission.flavors import Menu
+
+
+@dataclass(frozen=True, slots=True)
+class Inactive:
+    """Why a queue admits nothing, as its Active condition gives it."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Flavor:
+    resource: ResourceFlavor
+    levels: tuple[str, ...] = ()
+    """The levels of its Topology, widest first. Empty if its Workloads are not placed on nodes."""
+
+    @property
+    def name(self) -> str:
+        return self.resource.metadata.name
+
+
+@dataclass(eq=False, slots=True)
+class QueueRules:
+    node: QuotaNode
+    spec: ClusterQueueSpec
+    flavors: dict[str, Flavor]
+    inactive: Inactive | None
+    menus: "WeakKeyDictionary[Demand, Menu]" = field(default_factory=WeakKeyDictionary)
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def strict(self) -> bool:
+        return self.spec.queueing_strategy == "StrictFIFO"
+
+    def checks_for(self, flavors: set[str] | None) -> list[str]:
+        """The admission checks on these flavors; with None, those that apply whichever is chosen."""
+        checks = self.spec.admission_checks_strategy.admission_checks
+        if flavors is None:
+            return [c.name for c in checks if not c.on_flavors or set(c.on_flavors) >= self.flavors.keys()]
+        return [c.name for c in checks if not c.on_flavors or flavors.intersection(c.on_flavors)]

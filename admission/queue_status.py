@@ -1,0 +1,131 @@
+"""The status that each queue and cohort should have."""
+
+from admission.catalog import check_names, flavor_names
+from admission.queue_rules import Inactive, QueueRules
+from admission.state import State
+from admission.tallies import Tally
+from crds import kinds
+from crds.kinds import Body, Key, Kind
+from crds.meta import format_time
+from crds.quantity import format_units
+from crds.queues import ClusterQueue, LocalQueue
+from quota.shares import share_of
+from quota.tree import Amounts, Pair, QuotaNode
+
+STATUS_KINDS = (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE, kinds.COHORT)
+LONGEST_MESSAGE = 2048
+
+
+def take_changed(state: State) -> list[tuple[Kind, Key]]:
+    changed, state.tallies.changed = state.tallies.changed, {}
+    found = {(kinds.LOCAL_QUEUE if key.namespace else kinds.CLUSTER_QUEUE, key): None for key in changed}
+    for key in changed if state.configuration.fair_sharing else ():
+        if not key.namespace and (node := state.catalog.forest.queues.get(key.name)):
+            found |= {(kinds.COHORT, Key("", cohort.name)): None for cohort in node.path[1:]}
+    return list(found)
+
+
+def status_of(state: State, kind: Kind, key: Key, now: float) -> Body | None:
+    """None if there is no such object."""
+    catalog = state.catalog
+    if kind == kinds.LOCAL_QUEUE:
+        local = catalog.local_queue(key)
+        return _local_queue_status(state, local, now) if local else None
+    if kind == kinds.COHORT:
+        return _share(state, catalog.forest.cohorts[key.name]) if key.name in catalog.cohorts else None
+    if (queue := catalog.rules.get(key.name)) is None:
+        return None
+    conditions = _conditions(catalog.cluster_queues[key.name], queue.inactive, now)
+    return conditions | _totals(state.tallies.of[key], queue, borrowed=True) | _share(state, queue.node)
+
+
+def is_in_use(state: State, kind: Kind, name: str) -> bool:
+    """Whether deleting this object now would pull it from under something."""
+    catalog = state.catalog
+    if kind == kinds.CLUSTER_QUEUE:
+        return bool(state.books.charged.get(name))
+    if kind == kinds.TOPOLOGY:
+        return any(flavor.spec.topology_name == name for flavor in catalog.flavors.values())
+    names_in = flavor_names if kind == kinds.RESOURCE_FLAVOR else check_names
+    return any(name in names_in(queue) for queue in catalog.cluster_queues.values())
+
+
+def _local_queue_status(state: State, local: LocalQueue, now: float) -> Body:
+    queue = state.catalog.rules.get(local.spec.cluster_queue)
+    status = _conditions(local, _local_fault(state, local, queue), now)
+    status |= _totals(state.tallies.of[local.key], queue, borrowed=False)
+    if history := state.local_usage and state.local_usage.history.get(local.key):
+        consumed = {name: _fine_quantity(amount) for name, amount in history.consumed.items()}
+        remembered = {"consumedResources": consumed, "lastUpdate": format_time(history.at)}
+        status["fairSharing"] = {"weightedShare": 0, "admissionFairSharingStatus": remembered}
+    elif local.status.fair_sharing.admission_fair_sharing_status:
+        status["fairSharing"] = local.status.fair_sharing.to_body()
+    return status
+
+
+def _local_fault(state: State, local: LocalQueue, queue: QueueRules | None) -> Inactive | None:
+    if problem := state.catalog.problems.get((kinds.LOCAL_QUEUE, local.key)):
+        return Inactive("InvalidSpec", problem)
+    if local.spec.stop_policy != "None":
+        return Inactive("Stopped", f"spec.stopPolicy is {local.spec.stop_policy}; set it to None to resume")
+    if queue is None:
+        missing = f"spec.clusterQueue names ClusterQueue {local.spec.cluster_queue}, which does not exist"
+        return Inactive("ClusterQueueDoesNotExist", f"{missing}; create it")
+    if queue.inactive:
+        return Inactive("ClusterQueueIsInactive", f"{queue.node} is inactive: {queue.inactive.message}")
+    return None
+
+
+def _conditions(queue: ClusterQueue | LocalQueue, fault: Inactive | None, now: float) -> Body:
+    status = str(fault is None)
+    stored = queue.status.conditions
+    since = next((c.last_transition_time for c in stored if (c.type, c.status) == ("Active", status)), now)
+    active = {
+        "type": "Active",
+        "status": status,
+        "reason": fault.reason if fault else "Ready",
+        "message": f"It admits nothing: {fault.message}"[:LONGEST_MESSAGE]
+        if fault
+        else "It can admit Workloads",
+        "lastTransitionTime": format_time(since),
+        "observedGeneration": queue.metadata.generation,
+    }
+    return {"conditions": [active, *(each.to_body() for each in stored if each.type != "Active")]}
+
+
+def _totals(tally: Tally, queue: QueueRules | None, borrowed: bool) -> Body:
+    status: Body = {
+        "pendingWorkloads": tally.pending,
+        "reservingWorkloads": tally.reserving,
+        "admittedWorkloads": tally.admitted,
+    }
+    if queue and queue.node.limits:
+        status["flavorsReservation"] = _by_flavor(queue.node, tally.reserved_usage, borrowed)
+        status["flavorsUsage"] = _by_flavor(queue.node, tally.admitted_usage, borrowed)
+    return status
+
+
+def _by_flavor(node: QuotaNode, usage: Amounts, borrowed: bool) -> list[Body]:
+    def entry(pair: Pair) -> Body:
+        used = usage.get(pair, 0)
+        body = {"name": pair.resource, "total": format_units(pair.resource, used)}
+        if borrowed:
+            over = max(0, used - node.quota[pair]) if node.parent else 0
+            body["borrowed"] = format_units(pair.resource, over)
+        return body
+
+    flavors: dict[str, list[Body]] = {}
+    for pair in node.limits:
+        flavors.setdefault(pair.flavor, []).append(entry(pair))
+    return [{"name": name, "resources": resources} for name, resources in flavors.items()]
+
+
+def _share(state: State, node: QuotaNode) -> Body:
+    if state.configuration.fair_sharing is None:
+        return {}
+    return {"fairSharing": {"weightedShare": share_of(state.books.now, node).reported}}
+
+
+def _fine_quantity(amount: float) -> str:
+    """To the nano, so that a long half-life's small steps survive being stored."""
+    return f"{amount:.9f}".rstrip("0").rstrip(".")

@@ -1,0 +1,37 @@
+"""The status changes that a Workload's owner makes, as merge patches."""
+
+from admission.conditions import FINISHED, HOLDING_ROOM, PODS_READY
+from admission.lifecycle.draft import Draft
+from admission.lifecycle.steps import release
+from crds.kinds import Body
+from crds.workload import Workload
+
+
+def released(workload: Workload, now: float) -> Body:
+    """The owner has stopped an evicted Workload. Storing this frees its quota."""
+    draft = Draft(workload, now)
+    release(draft)
+    return draft.patch()
+
+
+def finished(workload: Workload, reason: str, message: str, now: float) -> Body:
+    draft = Draft(workload, now)
+    draft.set(FINISHED, True, reason, message)
+    draft.remove(HOLDING_ROOM)
+    return draft.patch()
+
+
+def pods_ready(workload: Workload, ready: bool, now: float) -> Body | None:
+    """None if the status already says so."""
+    draft = Draft(workload, now)
+    before = draft.condition(PODS_READY)
+    if before and before.status == str(ready):
+        return None
+    if ready:
+        recovered = before and before.reason == "WaitForRecovery"
+        draft.set(PODS_READY, True, "Recovered" if recovered else "Started", "All pods are ready or done")
+    elif before and draft.running:
+        draft.set(PODS_READY, False, "WaitForRecovery", "A pod that was ready no longer is")
+    else:
+        draft.set(PODS_READY, False, "WaitForStart", "Not all pods are ready")
+    return draft.patch()
