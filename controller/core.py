@@ -1,0 +1,89 @@
+"""The loop that feeds a store's changes to the engine and its decisions back to the store."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+
+from admission.engine import Engine
+from admission.events import Event, Observed, Removed
+from admission.intake import KINDS
+from controller.events import EventRecorder
+from controller.follower import Followers
+from controller.stores.port import Change, Store
+from controller.upkeep import Upkeep
+from controller.writer import CONCURRENT_WRITES, Writer
+from crds import kinds
+from crds.configuration import Configuration
+from crds.kinds import Key, Kind
+
+# Decisions made far ahead of the writes would be stale by the time that they are stored.
+MOST_UNWRITTEN = 8 * CONCURRENT_WRITES
+CHORE_INTERVAL = 0.1
+REASONS_PER_TURN = 32
+REWRITTEN_REASONS_PER_TURN = 4
+
+
+class Controller:
+    def __init__(
+        self, store: Store, followers: Followers, configuration: Configuration, *, post_events: bool = True
+    ) -> None:
+        self.engine = Engine(configuration)
+        self.ready = asyncio.Event()
+        self.events = EventRecorder(store, lambda: self._backlogged)
+        self._followers, self._post_events = followers, post_events
+        self._news = asyncio.Event()
+        self._writer = Writer(store, followers.of(kinds.WORKLOAD), self.events, self._handle)
+        self._upkeep = Upkeep(store, followers, self.engine, self._news.set)
+        self._explained_at = 0.0
+        for kind in KINDS:
+            followers.of(kind).subscribe(partial(self._observe, kind))
+
+    async def run(self) -> None:
+        # A decision on half the objects would hand out room that is taken.
+        await self._followers.synced()
+        self.ready.set()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._writer.run())
+            tasks.create_task(self._upkeep.run())
+            if self._post_events:
+                tasks.create_task(self.events.run())
+            while True:
+                self._news.clear()
+                await self._rest(self._turn(time.time()))
+
+    @property
+    def _backlogged(self) -> bool:
+        return self._writer.backlog >= CONCURRENT_WRITES
+
+    def _observe(self, kind: Kind, change: Change) -> None:
+        gone = change.type == "DELETED"
+        self._handle(Removed(kind, Key.of(change.body)) if gone else Observed.of(kind, change.body))
+
+    def _handle(self, event: Event) -> None:
+        self.engine.handle(event, time.time())
+        self._news.set()
+
+    def _turn(self, now: float) -> float | None:
+        """Decide and do the chores. Returns how long to wait if no news comes."""
+        if not self._followers.healthy:
+            return CHORE_INTERVAL
+        room = MOST_UNWRITTEN - self._writer.backlog
+        for decision in self.engine.decide(now, plans=room):
+            self._writer.submit(decision)
+        self._upkeep.tend(now, self._backlogged)
+        if self.engine.busy:
+            return 0 if room > 0 else None
+        if not self._backlogged and now >= self._explained_at + CHORE_INTERVAL:
+            self._explained_at = now
+            for update in self.engine.explanations(now, REASONS_PER_TURN, REWRITTEN_REASONS_PER_TURN):
+                self._writer.submit(update)
+        if self.engine.has_explanations or self._upkeep.has_work:
+            return CHORE_INTERVAL
+        deadline = self.engine.next_deadline
+        return None if deadline is None else deadline - now
+
+    async def _rest(self, seconds: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._news.wait()

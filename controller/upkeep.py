@@ -1,0 +1,146 @@
+"""Keeps the statuses and finalizers of queues, flavors and the like in line with the engine."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from admission.engine import Engine
+from admission.queue_status import STATUS_KINDS
+from controller.follower import Followers
+from controller.stores.port import Change, Conflict, NotFound, Store, StoreError
+from crds import kinds
+from crds.kinds import Body, Key, Kind
+from crds.labels import RESOURCE_IN_USE
+from crds.merge_patch import difference
+
+log = logging.getLogger(__name__)
+
+GUARDED_KINDS = (kinds.CLUSTER_QUEUE, kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY, kinds.ADMISSION_CHECK)
+CONCURRENT_WRITES = 8
+LOOKS_PER_TURN = 200
+STATUS_INTERVAL = 0.5
+BACKLOGGED_STATUS_INTERVAL = 5.0
+RETRY_PAUSE = 2.0
+
+Address = tuple[Kind, Key]
+
+
+@dataclass(slots=True)
+class _Object:
+    body: Body
+    writing: bool = False
+    status_written_at: float = 0.0
+    retry_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Write:
+    address: Address
+    patch: Body
+    version: str | None = None
+
+
+class Upkeep:
+    def __init__(self, store: Store, followers: Followers, engine: Engine, wake: Callable[[], None]) -> None:
+        self._store, self._followers, self._engine, self._wake = store, followers, engine, wake
+        self._objects: dict[Address, _Object] = {}
+        self._due: dict[Address, None] = {}
+        self._terminating: dict[Address, None] = {}
+        self._writes: asyncio.Queue[_Write] = asyncio.Queue(maxsize=4 * CONCURRENT_WRITES)
+        for kind in dict.fromkeys((*STATUS_KINDS, *GUARDED_KINDS)):
+            followers.of(kind).subscribe(partial(self._observe, kind))
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._due)
+
+    def tend(self, now: float, backlogged: bool) -> None:
+        """Call it right after the engine has decided."""
+        self._due |= dict.fromkeys(self._engine.take_changed_queues())
+        for address in (*self._terminating, *islice(self._due, LOOKS_PER_TURN)):
+            if self._writes.full():
+                return
+            self._due.pop(address, None)
+            held = self._objects.get(address)
+            if held is None or held.writing:
+                continue
+            if now < held.retry_at:
+                self._due[address] = None
+            elif write := self._status(address, held, now, backlogged) or self._finalizer(address, held.body):
+                held.writing = True
+                self._writes.put_nowait(write)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(CONCURRENT_WRITES):
+                tasks.create_task(self._work())
+
+    def _observe(self, kind: Kind, change: Change) -> None:
+        address = kind, Key.of(change.body)
+        self._terminating.pop(address, None)
+        if change.type == "DELETED":
+            self._objects.pop(address, None)
+            return
+        self._objects.setdefault(address, _Object(change.body)).body = change.body
+        self._due[address] = None
+        if kind in GUARDED_KINDS and change.body["metadata"].get("deletionTimestamp"):
+            self._terminating[address] = None
+
+    def _status(self, address: Address, held: _Object, now: float, backlogged: bool) -> _Write | None:
+        wanted = self._engine.status_of(*address, now) if address[0] in STATUS_KINDS else None
+        stored = held.body.get("status") or {}
+        if wanted is None or not (patch := difference(stored, wanted)):
+            return None
+        # Clients wait for a queue to become active or empty; the figures in between can be coalesced.
+        urgent = "conditions" in patch or _is_idle(stored) != _is_idle(wanted)
+        interval = BACKLOGGED_STATUS_INTERVAL if backlogged else STATUS_INTERVAL
+        if not urgent and now < held.status_written_at + interval:
+            self._due[address] = None
+            return None
+        held.status_written_at = now
+        return _Write(address, {"status": patch})
+
+    def _finalizer(self, address: Address, body: Body) -> _Write | None:
+        (kind, key), metadata = address, body["metadata"]
+        finalizers = metadata.get("finalizers") or []
+        if kind not in GUARDED_KINDS:
+            return None
+        if not metadata.get("deletionTimestamp"):
+            wanted = finalizers if RESOURCE_IN_USE in finalizers else [*finalizers, RESOURCE_IN_USE]
+        elif self._engine.is_in_use(kind, key.name):
+            wanted = finalizers
+        else:
+            wanted = [each for each in finalizers if each != RESOURCE_IN_USE]
+        if wanted == finalizers:
+            return None
+        return _Write(address, {"metadata": {"finalizers": wanted}}, metadata["resourceVersion"])
+
+    async def _work(self) -> None:
+        while True:
+            write = await self._writes.get()
+            (kind, key), held = write.address, self._objects.get(write.address)
+            if held is None:
+                continue
+            version, pause = held.body["metadata"]["resourceVersion"], 0.0
+            try:
+                status = "status" in write.patch
+                body = await self._store.patch(kind, key, write.patch, version=write.version, status=status)
+                self._followers.of(kind).offer(body)
+                # An unchanged version means that the schema dropped the change, or that the object has gone.
+                pause = 30 * RETRY_PAUSE if body["metadata"]["resourceVersion"] == version else 0.0
+            except (Conflict, NotFound):
+                pause = STATUS_INTERVAL
+            except StoreError as error:
+                log.warning("Could not update %s %s, and will try again: %s", kind.name, key, error)
+                pause = RETRY_PAUSE
+            held.writing, held.retry_at = False, time.time() + pause
+            self._due[write.address] = None
+            self._wake()
+
+
+def _is_idle(status: Body) -> bool:
+    return not (status.get("pendingWorkloads") or status.get("reservingWorkloads"))

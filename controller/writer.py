@@ -1,0 +1,141 @@
+"""Stores the engine's decisions, and finds out for certain what became of each."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from admission.decisions import Decision, Deletion, Step, Update
+from admission.events import WriteEnded
+from controller.events import EventRecorder
+from controller.follower import Follower
+from controller.stores.port import Conflict, NotFound, Rejected, Store, Unavailable
+from crds import kinds
+from crds.kinds import Key, Kind
+from crds.meta import OwnerReference
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+CONCURRENT_WRITES = 16
+SHORTEST_PAUSE = 0.1
+LONGEST_PAUSE = 5.0
+
+
+class Writer:
+    def __init__(
+        self, store: Store, workloads: Follower, events: EventRecorder, on_end: Callable[[WriteEnded], None]
+    ) -> None:
+        self._store, self._workloads, self._events, self._on_end = store, workloads, events, on_end
+        self._queue: asyncio.Queue[Decision] = asyncio.Queue()
+        self.backlog = 0
+
+    def submit(self, decision: Decision) -> None:
+        self.backlog += 1
+        self._queue.put_nowait(decision)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(CONCURRENT_WRITES):
+                tasks.create_task(self._work())
+
+    async def _work(self) -> None:
+        while True:
+            decision = await self._queue.get()
+            workload = decision.workload
+            error = await self._write(decision)
+            if error:
+                log.warning("A write to Workload %s was refused: %s", workload.key, error)
+            self.backlog -= 1
+            self._on_end(WriteEnded(workload.key, workload.metadata.uid, error))
+
+    async def _write(self, decision: Decision) -> str | None:
+        try:
+            return await (self._update(decision) if isinstance(decision, Update) else self._delete(decision))
+        except (Conflict, NotFound):
+            await self._read_back(decision)
+            return None
+        except Rejected as refusal:
+            # An earlier attempt that got no answer may have landed all the same.
+            await self._read_back(decision)
+            return str(refusal)
+
+    async def _update(self, update: Update) -> str | None:
+        metadata = update.workload.metadata
+        body = await _until_answered(
+            lambda: self._store.patch(
+                kinds.WORKLOAD,
+                update.workload.key,
+                update.patch,
+                version=metadata.resource_version,
+                status=update.of_status,
+            )
+        )
+        if body["metadata"]["resourceVersion"] == metadata.resource_version:
+            return "the store dropped the change; check that the Workload CRD is up to date"
+        self._workloads.offer(body)
+        self._announce(update)
+        return None
+
+    async def _delete(self, deletion: Deletion) -> None:
+        workload = deletion.workload
+        owners = [owner for owner in workload.metadata.owner_references if owner.controller]
+        for owner in owners if deletion.with_owner else ():
+            with suppress(NotFound, Conflict):
+                await self._remove(_kind_of(owner), Key(workload.key.namespace, owner.name), owner.uid)
+        await self._remove(kinds.WORKLOAD, workload.key, workload.metadata.uid)
+        await self._read_back(deletion)
+
+    async def _remove(self, kind: Kind, key: Key, uid: str) -> None:
+        await _until_answered(lambda: self._store.delete(kind, key, uid=uid))
+
+    async def _read_back(self, decision: Decision) -> None:
+        key, uid = decision.workload.key, decision.workload.metadata.uid
+        try:
+            # Until a read succeeds the outcome is unknown, and the decision must go on counting.
+            body = await _until_answered(
+                lambda: self._store.get(kinds.WORKLOAD, key), (Unavailable, Rejected)
+            )
+        except NotFound:
+            body = None
+        if body and body["metadata"]["uid"] == uid:
+            self._workloads.offer(body)
+        else:
+            self._workloads.forget(key, uid)
+
+    def _announce(self, update: Update) -> None:
+        steps = {milestone.step for milestone in update.milestones}
+        for milestone in update.milestones:
+            if milestone.step != Step.WAITING:
+                log.info("Workload %s: %s: %s", update.workload.key, milestone.step, milestone.message)
+            if milestone.step == Step.RELEASED or (
+                milestone.step == Step.RESERVED and Step.ADMITTED in steps
+            ):
+                continue
+            reason = (
+                f"EvictedDueTo{milestone.reason}" if milestone.step == Step.EVICTED else milestone.step.value
+            )
+            warning = milestone.step == Step.WAITING
+            self._events.record(kinds.WORKLOAD, update.workload.metadata, reason, milestone.message, warning)
+
+
+async def _until_answered(
+    request: Callable[[], Awaitable[T]], retry_on: tuple[type[Exception], ...] = (Unavailable,)
+) -> T:
+    """Repeating a conditional write is safe, and only its answer proves that it cannot land later."""
+    pause = SHORTEST_PAUSE
+    while True:
+        try:
+            return await request()
+        except retry_on as error:
+            log.warning("The store did not answer, and will be asked again: %s", error)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+
+def _kind_of(owner: OwnerReference) -> Kind:
+    group, _, version = owner.api_version.rpartition("/")
+    # Every job kind that Kueue's API knows forms its plural this way.
+    return Kind(group, version, owner.kind, f"{owner.kind.lower()}s", namespaced=True)
