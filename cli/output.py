@@ -75,7 +75,10 @@ def _line(kind: Kind, body: Body) -> str:
 
 def _print_rows(rows: Sequence[Row]) -> None:
     # In a pipe nothing wraps, so that each object's line can be searched.
-    Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH).print(table(rows))
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    with console.capture() as captured:
+        console.print(table(rows))
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
 def _dump(body: Body, output: str) -> None:
