@@ -70,7 +70,7 @@ class Upkeep:
                 continue
             if now < held.retry_at:
                 self._due[address] = None
-            elif write := self._status(address, held, now, backlogged) or self._finalizer(address, held.body):
+            elif write := self._next_write(address, held, now, backlogged):
                 held.writing = True
                 self._writes.put_nowait(write)
 
@@ -89,6 +89,13 @@ class Upkeep:
         self._due[address] = None
         if kind in GUARDED_KINDS and change.body["metadata"].get("deletionTimestamp"):
             self._terminating[address] = None
+
+    def _next_write(self, address: Address, held: _Object, now: float, backlogged: bool) -> _Write | None:
+        finalizer = self._finalizer(address, held.body)
+        # A status that cannot be stored must not keep a deleted object for ever.
+        if finalizer and address in self._terminating:
+            return finalizer
+        return self._status(address, held, now, backlogged) or finalizer
 
     def _status(self, address: Address, held: _Object, now: float, backlogged: bool) -> _Write | None:
         wanted = self._engine.status_of(*address, now) if address[0] in STATUS_KINDS else None
