@@ -6,7 +6,7 @@ admitted only if it fits both, and victims are chosen against SETTLED, so no roo
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from admission.grants import Grant
@@ -56,6 +56,18 @@ class Books:
             yield
         finally:
             self.post(charge, -sign)
+
+    @contextmanager
+    def recharged(self, charges: Mapping[Tracked, Charge | None]) -> Iterator[None]:
+        """Suppose other charges for these Workloads."""
+        actual = {record: record.charge for record in charges}
+        for record, charge in charges.items():
+            self.set_charge(record, charge)
+        try:
+            yield
+        finally:
+            for record, charge in actual.items():
+                self.set_charge(record, charge)
 
     def available(self, queue: QuotaNode, pair: Pair) -> int:
         return min(self.now.available(queue, pair), self.settled.available(queue, pair))

@@ -7,9 +7,11 @@ from admission.flavors import Menu
 from admission.planner import Planner
 from admission.plans import Blocked, Verdict
 from admission.queue_rules import QueueRules
-from admission.reasons import Cause, Code, Limit, QuotaShortage, Reason, some_of
+from admission.reasons import Cause, Code, Limit, NodeShortage, QuotaShortage, Reason, some_of
+from admission.siting import Siting
 from admission.state import State
 from admission.tracked import Tracked
+from placement.cluster import Layer
 from quota.tree import Forest, Pair, QuotaNode
 from quota.usage import Usage
 
@@ -68,14 +70,23 @@ def _shortage(state: State, record: Tracked, queue: QueueRules, menu: Menu, plan
     def when_idle(pair: Pair, amount: int) -> tuple[Verdict, int]:
         return Verdict.FIT if amount <= node.potential(pair) else Verdict.NO_FIT, 0
 
-    if not any(FlavorSearch(menu, least, queue.spec.flavor_fungibility, when_idle).choices()):
-        causes = _quota_causes((Usage(Forest()),), node, menu, least)
+    search = FlavorSearch(menu, least, queue.spec.flavor_fungibility, when_idle)
+    too_few_nodes: dict[str, NodeShortage] = {}
+    for choice in search.choices():
+        outcome = Siting(books, queue.name, record.demand, choice).grant(Layer.IDLE)
+        if not isinstance(outcome, NodeShortage):
+            break
+        too_few_nodes.setdefault(outcome.flavor, outcome)
+    else:
+        causes = (*too_few_nodes.values(), *_quota_causes((Usage(Forest()),), node, menu, least))
+        if too_few_nodes:
+            summary = "It would not fit the present nodes even if they were empty"
+            return Reason(Code.EXCEEDS_NODES, summary, causes, can_ever_fit=False)
         return Reason(Code.EXCEEDS_QUOTA, f"It can never fit in {node}", causes, can_ever_fit=False)
     causes = _quota_causes((books.now, books.settled), node, menu, least)
     if plan.node_shortages:
-        return Reason(
-            Code.WAITING_FOR_NODES, "It waits for room on the nodes", (*plan.node_shortages, *causes)
-        )
+        lacking = "room on the nodes" if plan.choice.verdict == Verdict.FIT else "quota and room on the nodes"
+        return Reason(Code.WAITING_FOR_NODES, f"It waits for {lacking}", (*plan.node_shortages, *causes))
     if books.settled.fits(node, plan.choice.usage) and (leavers := _leavers(state, node)):
         names = some_of([str(leaver.key) for leaver in leavers])
         return Reason(Code.WAITING_FOR_EVICTIONS, f"It waits for the evicted {names} to stop", causes)

@@ -1,6 +1,7 @@
 """Choices of flavors for a Workload, the one that the queue's `flavorFungibility` prefers first."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from admission.flavors import Menu, Slot
 from admission.plans import Choice, Pick, Verdict
@@ -11,6 +12,7 @@ from quota.tree import Pair
 Judge = Callable[[Pair, int], tuple[Verdict, int]]
 """The verdict on an amount of one pair, and the borrow level at which it would be had."""
 
+MAX_CHOICES = 256
 MAX_STEPS = 4096
 
 
@@ -21,9 +23,11 @@ class FlavorSearch:
         self.dead_end: Choice | None = None
         """The first choice that reached a slot in which no flavor fits."""
 
-    def choices(self, so_far: Choice | None = None) -> Iterator[Choice]:
+    def choices(self) -> Iterator[Choice]:
         """Depth first, so the first is the greedy choice and the rest revise its latest picks first."""
-        so_far = so_far or Choice(self._counts)
+        return islice(self._completions(Choice(self._counts)), MAX_CHOICES)
+
+    def _completions(self, so_far: Choice) -> Iterator[Choice]:
         if len(so_far.picks) == len(self._slots):
             yield so_far
             return
@@ -33,7 +37,7 @@ class FlavorSearch:
             if pick.verdict == Verdict.NO_FIT or self._steps > MAX_STEPS:
                 self.dead_end = self.dead_end or extended
                 return
-            yield from self.choices(extended)
+            yield from self._completions(extended)
 
     def _in_order_of_preference(self, slot: Slot, so_far: Choice) -> Iterator[Pick]:
         passed_over = []

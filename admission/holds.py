@@ -10,7 +10,6 @@ from placement.cluster import Layer
 
 def begin_hold(state: State, record: Tracked, plan: Preempt, now: float) -> None:
     running = [victim for victim in plan.victims if victim.started]
-    record.reserved_at = now // 1
     state.set_hold(record, Hold(record.hold.since if record.hold else now, plan.choice, plan.grant, running))
     for victim, reason in plan.victims.items():
         if victim.started:
@@ -27,15 +26,19 @@ def begin_hold(state: State, record: Tracked, plan: Preempt, now: float) -> None
 
 def review_hold(state: State, record: Tracked, queue: QueueRules, now: float) -> None:
     """Start the holder if it can, keep its plan while that fits, else plan again or give up."""
-    hold, charge = record.hold, record.charge
+    hold, planner = record.hold, Planner(state, record, queue)
     assert hold
-    planner = Planner(state, record, queue)
-    state.books.set_charge(record, None)
-    plan = planner.plan()
-    if not isinstance(plan, Start) and hold.choice and (grant := planner.grant_for(hold.choice, Layer.BOTH)):
-        plan = Start(hold.choice, grant)
-    still_fits = hold.grant is not None and state.books.has_room_for(queue.node, hold.grant, Layer.SETTLED)
-    state.books.set_charge(record, charge)
+    with state.books.recharged({record: None}):
+        plan = planner.plan()
+        if (
+            not isinstance(plan, Start)
+            and hold.choice
+            and (grant := planner.grant_for(hold.choice, Layer.BOTH))
+        ):
+            plan = Start(hold.choice, grant)
+        still_fits = hold.grant is not None and state.books.has_room_for(
+            queue.node, hold.grant, Layer.SETTLED
+        )
     if isinstance(plan, Start):
         state.promise(record, plan.grant, now)
     elif still_fits:

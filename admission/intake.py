@@ -209,7 +209,8 @@ class Intake:
 
     def _follow_nodes(self) -> None:
         self._nodes_changed = False
-        self._agenda.nodes_freed()
+        # Besides room, the nodes decide whether a gang could ever fit, and so what it is told and may keep.
+        self._agenda.freed |= {name: None for name, queue in self._catalog.rules.items() if queue.places_pods}
         new_hosts, self._new_hosts = self._new_hosts, set()
         for line in list(self._state.lines.values()):
             for holder in [each for each in line.holders if each.charge and each.charge.grant.load]:

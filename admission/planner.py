@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import islice
 
 from admission.flavor_search import FlavorSearch
 from admission.flavors import Menu, menu_for
@@ -11,6 +10,7 @@ from admission.plans import Blocked, Choice, Plan, Preempt, Start, Verdict, Vict
 from admission.preemption.candidates import Claim, may_preempt, may_preempt_to_borrow, policy_allows
 from admission.preemption.classic import classic_victims
 from admission.preemption.fair import fair_victims
+from admission.preemption.reversal import avenger_of
 from admission.queue_rules import QueueRules
 from admission.reasons import NodeShortage
 from admission.siting import Siting
@@ -19,11 +19,11 @@ from admission.tracked import Charge, Tracked
 from placement.cluster import Layer
 from quota.tree import Amounts, Pair
 
-MAX_CHOICES = 256
-
 
 class Planner:
-    def __init__(self, state: State, record: Tracked, queue: QueueRules) -> None:
+    def __init__(self, state: State, record: Tracked, queue: QueueRules, look_ahead: bool = True) -> None:
+        self._look_ahead = look_ahead
+        self._spared: set[Tracked] = set()
         self._state, self._books, self._record, self._queue = state, state.books, record, queue
         self._verdicts: dict[tuple[Pair, int], tuple[Verdict, int]] = {}
         self._node_shortages: dict[str, NodeShortage] = {}
@@ -44,11 +44,10 @@ class Planner:
         """The choice made real, if quota and nodes both have room in these layers."""
         if not self._books.fits(self._queue.node, choice.usage, layers):
             return None
-        outcome = self._siting(choice).grant(layers)
-        if isinstance(outcome, Grant):
-            return outcome
-        self._node_shortages.setdefault(outcome.flavor, outcome)
-        return None
+        return self._placed(self._siting(choice), layers)
+
+    def fits_idle_nodes(self, choice: Choice) -> bool:
+        return self._placed(self._siting(choice), Layer.IDLE) is not None
 
     @contextmanager
     def without(self, victims: Victims) -> Iterator[None]:
@@ -63,7 +62,7 @@ class Planner:
         search = FlavorSearch(self.menu, counts, policy, self._judge)
         first: Choice | None = None
         needing_victims: list[Choice] = []
-        for choice in islice(search.choices(), MAX_CHOICES):
+        for choice in search.choices():
             is_first, first = first is None and not search.dead_end, first or search.dead_end or choice
             if grant := self.grant_for(choice, Layer.BOTH):
                 return Start(choice, grant)
@@ -128,16 +127,21 @@ class Planner:
         if not may_preempt(self._queue):
             return None
         siting = self._siting(choice)
-        victims = self._victims(choice.usage, siting if siting.sites else None)
-        if victims is None:
-            return None
-        with self.without(victims):
-            grant = self.grant_for(choice, Layer.SETTLED)
-        return Preempt(choice, grant, victims) if grant else None
+        while (victims := self._victims(choice.usage, siting if siting.sites else None)) is not None:
+            with self.without(victims):
+                grant = self.grant_for(choice, Layer.SETTLED)
+            if grant is None:
+                break
+            plan = Preempt(choice, grant, victims)
+            avenger = avenger_of(self._state, self._record, plan, _plan_once) if self._look_ahead else None
+            if avenger is None:
+                return plan
+            self._spared.add(avenger)
+        return None
 
     def _victims(self, usage: Amounts, siting: Siting | None = None) -> Victims | None:
         def placeable() -> bool:
-            return siting is None or isinstance(siting.grant(Layer.SETTLED), Grant)
+            return siting is None or self._placed(siting, Layer.SETTLED) is not None
 
         node = self._queue.node
         contested = [
@@ -150,7 +154,9 @@ class Planner:
             return {} if self._may_claim_room_being_cleared(usage) else None
         search: Callable[[State, Claim, Callable[[], bool]], Victims | None]
         search = fair_victims if self._state.configuration.fair_sharing else classic_victims
-        return search(self._state, Claim(self._record, self._queue, usage, set(contested)), placeable)
+        return search(
+            self._state, Claim(self._record, self._queue, usage, set(contested), self._spared), placeable
+        )
 
     def _may_claim_room_being_cleared(self, usage: Amounts) -> bool:
         """Only one that could have ordered those evictions itself goes ahead of the others who wait."""
@@ -166,5 +172,16 @@ class Planner:
             if (theirs := forest.queues.get(leaver.queue or ""))
         )
 
+    def _placed(self, siting: Siting, layers: Layer) -> Grant | None:
+        outcome = siting.grant(layers)
+        if isinstance(outcome, Grant):
+            return outcome
+        self._node_shortages.setdefault(outcome.flavor, outcome)
+        return None
+
     def _siting(self, choice: Choice) -> Siting:
         return Siting(self._books, self._queue.name, self._record.demand, choice)
+
+
+def _plan_once(state: State, record: Tracked, queue: QueueRules) -> Plan:
+    return Planner(state, record, queue, look_ahead=False).plan()

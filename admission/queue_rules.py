@@ -48,6 +48,10 @@ class QueueRules:
     def strict(self) -> bool:
         return self.spec.queueing_strategy == "StrictFIFO"
 
+    @property
+    def places_pods(self) -> bool:
+        return any(flavor.levels for flavor in self.flavors.values())
+
     def checks_for(self, flavors: set[str] | None) -> list[str]:
         """The admission checks on these flavors; with None, those that apply whichever is chosen."""
         checks = self.spec.admission_checks_strategy.admission_checks

@@ -20,6 +20,7 @@ class Code(StrEnum):
     BACKING_OFF = "BackingOff"
     NO_MATCHING_FLAVOR = "NoMatchingFlavor"
     EXCEEDS_QUOTA = "ExceedsMaxQuota"
+    EXCEEDS_NODES = "ExceedsNodes"
     WAITING_FOR_QUOTA = "WaitingForQuota"
     WAITING_FOR_NODES = "WaitingForNodes"
     WAITING_FOR_EVICTIONS = "WaitingForEvictions"
@@ -82,7 +83,7 @@ class Reason:
     summary: str
     causes: tuple[Cause, ...] = ()
     can_ever_fit: bool = True
-    """False if no amount of waiting helps: the Workload or its queues must change."""
+    """False if no amount of waiting helps: the Workload, its queues or the nodes must change."""
 
     @property
     def condition_reason(self) -> str:

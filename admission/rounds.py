@@ -145,8 +145,7 @@ class _Round:
         state, queue = self._state, nominee.queue
         if plan.node_shortages:
             state.agenda.short_of_nodes[queue.name] = None
-        can_always_reclaim = queue.spec.preemption.reclaim_within_cohort == "Any"
-        if Verdict.NO_FIT < plan.choice.verdict < Verdict.FIT and not can_always_reclaim:
+        if self._keeps_its_share(nominee):
             self._kept_shares.enter_context(
                 state.books.settled.supposing(queue.name, self._share_of(nominee))
             )
@@ -155,6 +154,13 @@ class _Round:
                 return  # It stays the head, and keeps its share in every round.
         state.lines[queue.name].park(nominee.record, queue.strict, plan.lacks_only_victims)
         self.moved.add(queue.node.root)
+
+    def _keeps_its_share(self, nominee: Nominee) -> bool:
+        queue, choice = nominee.queue, nominee.plan.choice
+        can_always_reclaim = queue.spec.preemption.reclaim_within_cohort == "Any"
+        if can_always_reclaim or choice.verdict in (Verdict.NO_FIT, Verdict.FIT):
+            return False
+        return Planner(self._state, nominee.record, queue).fits_idle_nodes(choice)
 
     def _share_of(self, nominee: Nominee) -> Amounts:
         """What a blocked head keeps from later heads, who could otherwise borrow it beyond its reach."""

@@ -22,9 +22,12 @@ class Layer(Flag):
     NOW = 1
     SETTLED = 2
     BOTH = NOW | SETTLED
+    IDLE = 4
+    """The nodes with nothing on them, to ask whether a gang could ever fit."""
 
 
-_ROWS = {Layer.NOW: (0,), Layer.SETTLED: (1,), Layer.BOTH: (0, 1)}
+_ROWS = {Layer.NOW: (0,), Layer.SETTLED: (1,), Layer.BOTH: (0, 1), Layer.IDLE: (2,)}
+_ALL_ROWS = (0, 1, 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +60,7 @@ class RoomTable:
     def __init__(self) -> None:
         self._allocatable: dict[str, Mapping[str, int]] = {}
         # Python integers: a total beyond int64 must come back exactly when its loads are released.
-        self._used: tuple[dict[str, dict[str, int]], ...] = ({}, {})
+        self._used: tuple[dict[str, dict[str, int]], ...] = ({}, {}, {})
         self._slots: dict[str, int] = {}
         self._vacant: list[int] = []
         self._width = 64
@@ -74,7 +77,7 @@ class RoomTable:
                 self._free.clear()
         self._allocatable[node] = allocatable
         for resource, column in self._free.items():
-            column[:, self._slots[node]] = [self._left(node, resource, row) for row in (0, 1)]
+            column[:, self._slots[node]] = [self._left(node, resource, row) for row in _ALL_ROWS]
 
     def remove_node(self, node: str) -> None:
         self._vacant.append(self._slots.pop(node))
@@ -125,9 +128,9 @@ class RoomTable:
     def _column(self, resource: str) -> Ints:
         """Built on first use, so resources that no gang asks for cost nothing."""
         if resource not in self._free:
-            column = np.zeros((2, self._width), dtype=np.int64)
+            column = np.zeros((len(_ALL_ROWS), self._width), dtype=np.int64)
             slots = list(self._slots.values())
-            for row in (0, 1):
+            for row in _ALL_ROWS:
                 column[row, slots] = [self._left(node, resource, row) for node in self._slots]
             self._free[resource] = column
         return self._free[resource]

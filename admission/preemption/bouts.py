@@ -1,6 +1,7 @@
 """The guarantee that evictions stop.
 
-Quota policies can go round in a circle, each eviction lawful on its own. So between two outside changes
+Quota policies can go round in a circle, each eviction lawful on its own, and `reversal` foresees only
+the shortest circles. So between two outside changes
 to a cohort tree, a Workload may displace any one other Workload only once. There are only so many pairs.
 """
 

@@ -1,5 +1,6 @@
 """Whom a queue's policy lets a Workload evict, and who goes first."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -24,6 +25,7 @@ class Claim:
     usage: Amounts
     contested: Collection[Pair]
     """The pairs that it is short of. Only their holders can be victims."""
+    spared: Collection[Tracked] = ()
 
 
 def policy_allows(preemptor: Tracked, queue: QueueRules, victim: Tracked) -> bool:
@@ -58,6 +60,7 @@ def candidates_in(state: State, claim: Claim, node: QuotaNode) -> Iterator[Track
         if (
             Layer.SETTLED in holder.charge.layers
             and holder is not claim.preemptor
+            and holder not in claim.spared
             and policy_allows(claim.preemptor, claim.queue, holder)
             and any(holder.charge.grant.usage.get(pair) for pair in claim.contested)
             and not state.bouts.is_rematch(claim.preemptor, holder)
@@ -80,7 +83,11 @@ def victim_order(state: State, claim: Claim, victim: Tracked) -> tuple[object, .
     usage_of = state.local_usage_in(claim.queue) if own else None
     heavy_user_first = -usage_of(victim.local_queue) if usage_of else 0
     # Times are whole seconds. Among those admitted together, the one that queued last goes first.
-    newest_first = (-victim.reserved_at, -victim.rank.queued_at, _Descending(victim.rank.uid))
+    newest_first = (
+        -victim.reserved_at if victim.grant else -math.inf,
+        -victim.rank.queued_at,
+        _Descending(victim.rank.uid),
+    )
     return own, heavy_user_first, victim.priority, victim.started, newest_first, victim.key
 
 

@@ -10,7 +10,7 @@ import pytest
 from crds.definitions import render
 from tests.support.processes import MUSTER
 
-SUITES = {"core": ("core.yaml",)}
+SUITES = {"core": ("core.yaml",), "policies": ("policies.yaml", "beyond-wakeups.yaml", "random.yaml")}
 
 
 @pytest.mark.parametrize("files", SUITES.values(), ids=SUITES.keys())
