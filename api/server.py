@@ -63,7 +63,7 @@ async def embedded_server(
         async with open_sql(folder) as store:
             token = token or stored_token(folder)
             followers = Followers(store)
-            controller = Controller(store, followers, configuration)
+            controller = Controller(store, followers, _for_runners(configuration), post_events=False)
             backend = Backend(store, store.apply, lambda: controller.ready.is_set() and followers.healthy)
             http = _http_server(backend, token)
             serving = asyncio.create_task(http.serve([listener]), name="HTTP server")
@@ -82,6 +82,13 @@ async def embedded_server(
                 for task in deciding:
                     task.cancel()
                 await asyncio.wait(deciding)
+
+
+def _for_runners(configuration: Configuration) -> Configuration:
+    """A runner need not report that its pods are ready, so the timeout applies only if configured."""
+    if "wait_for_pods_ready" in configuration.model_fields_set:
+        return configuration
+    return configuration.model_copy(update={"wait_for_pods_ready": None})
 
 
 def _http_server(backend: Backend, token: str) -> _Http:

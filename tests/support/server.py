@@ -109,9 +109,9 @@ def _process(command, settings):
 
 
 @contextmanager
-def serving(folder, *, token=TOKEN, command=(MUSTER,)):
+def serving(folder, *flags, token=TOKEN, command=(MUSTER,)):
     settings = environment(MUSTER_TOKEN=token) if token else environment()
-    with _process([*command, "serve", "--port", "0", "--data", str(folder)], settings) as process:
+    with _process([*command, "serve", "--port", "0", "--data", str(folder), *flags], settings) as process:
         announced = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())
         assert announced, "the server did not start"
         headers = {"Authorization": f"Bearer {token}"} if token else {}
