@@ -21,13 +21,20 @@ class Explainer:
         self._state, self._agenda = state, state.agenda
         self._outdated: dict[Tracked, None] = {}
         self._batches: dict[Batch, None] = {}
-        self._known: dict[tuple[Batch, bool], Reason | None] = {}
+        self._known: dict[Batch, Reason | None] = {}
+        self._told_as_head: dict[str, dict[Tracked, None]] = {}
+        """By StrictFIFO queue. A head's reason is not its batch's, and is wrong once it is overtaken."""
+        self._revision_seen = 0
 
     @property
     def has_work(self) -> bool:
-        return bool(
-            self._agenda.unexplained or self._agenda.reasons_outdated or self._batches or self._outdated
-        )
+        due = self._agenda.unexplained or self._agenda.reasons_outdated or self._batches or self._outdated
+        return bool(due) or self._changed_while_paused
+
+    @property
+    def _changed_while_paused(self) -> bool:
+        """While `blockAdmission` halts admission, no round runs to say whose reasons are outdated."""
+        return bool(self._state.unready) and self._state.tallies.revision != self._revision_seen
 
     def updates(self, now: float, limit: int, rewrites: int) -> list[Update]:
         """For `limit` Workloads that changed, and `rewrites` around which only the circumstances did."""
@@ -51,11 +58,15 @@ class Explainer:
                 yield update
 
     def _find_outdated(self, limit: int) -> None:
+        """A batch shares one reason, so its members are visited only if that has changed."""
+        if self._changed_while_paused:
+            self._revision_seen = self._state.tallies.revision
+            self._agenda.reasons_outdated |= dict.fromkeys(self._state.lines)
         if not self._batches:
             for name in self._agenda.reasons_outdated:
                 line = self._state.lines[name]
                 self._batches |= dict.fromkeys(line.batches.values())
-                self._outdated |= line.holders
+                self._outdated |= line.holders | self._told_as_head.pop(name, {})
             self._agenda.reasons_outdated.clear()
         for batch in list(islice(self._batches, limit)):
             del self._batches[batch]
@@ -66,18 +77,18 @@ class Explainer:
                     self._outdated |= dict.fromkeys(batch.members.values())
 
     def _reason(self, record: Tracked) -> Reason | None:
-        line = self._state.lines.get(record.queue or "")
-        if line is None or record not in line or record.queue is None:
-            return why_waiting(self._state, record)
-        key = (
-            line.batch_of(record),
-            is_behind_others(self._state, record, self._state.catalog.rules[record.queue]),
-        )
-        if key not in self._known:
-            self._known[key] = why_waiting(self._state, record)
-        if str(self._known[key]) != key[0].told and len(key[0].members) > 1 and record is not key[0].first:
-            key[0].told = None
-        return self._known[key]
+        state = self._state
+        if record.queue is None or record not in state.lines.get(record.queue, ()):
+            return why_waiting(state, record)
+        queue, batch = state.catalog.rules[record.queue], state.lines[record.queue].batch_of(record)
+        if queue.strict and not is_behind_others(state, record, queue):
+            self._told_as_head.setdefault(queue.name, {})[record] = None
+            return why_waiting(state, record)
+        if batch not in self._known:
+            self._known[batch] = why_waiting(state, record)
+        if str(self._known[batch]) != batch.told:
+            batch.told = None  # Its members no longer all say the same.
+        return self._known[batch]
 
     def _update(self, record: Tracked, now: float) -> Update | None:
         reason = self._reason(record)

@@ -64,6 +64,8 @@ class LocalUsage:
         for queue in queues:
             self._history_of(queue, now)
             self._sample(queue.key, math.floor(now))
+        # All that was admitted before a restart has been seen. The next is new, even in the stored second.
+        self._restored_at.clear()
         return [queue.spec.cluster_queue for queue in queues]
 
     def forget(self, key: Key) -> None:

@@ -43,15 +43,31 @@ def breaches(spec: PodSpec, ranges: Sequence[LimitRange]) -> Iterator[str]:
     for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
         for index, container in enumerate(containers):
             where, resources = f"{field}[{index}].resources", container.resources
-            for name, request in resources.requests.items():
-                if name in resources.limits and request.value > resources.limits[name].value:
-                    yield f"{where}: the request for {name} is above its limit; lower it, or raise the limit"
+            yield from _inconsistent(where, resources)
             if ranges:
                 requests, limits = values(resources.requests), values(resources.limits)
                 yield from _out_of_range(where, limits | requests, requests | limits, ranges, "Container")
+    if spec.resources:
+        yield from _inconsistent("resources", spec.resources)
+    yield from _negative("overhead", spec.overhead, "the pod's RuntimeClass")
     if ranges:
         total = pod_requests(spec)
         yield from _out_of_range("containers", total, total, ranges, "Pod")
+
+
+def _inconsistent(where: str, resources: ResourceRequirements) -> Iterator[str]:
+    for amounts in (resources.requests, resources.limits):
+        yield from _negative(where, amounts, "the defaults of the namespace's LimitRanges")
+    for name, request in resources.requests.items():
+        if name in resources.limits and request.value > resources.limits[name].value:
+            yield f"{where}: the request for {name} is above its limit; lower it, or raise the limit"
+
+
+def _negative(where: str, amounts: Mapping[str, Quantity], source: str) -> Iterator[str]:
+    """A template's own amounts were checked when it was read, so a negative one came from `source`."""
+    for name, amount in amounts.items():
+        if amount.value < 0:
+            yield f"{where}: {name} is negative; correct {source}"
 
 
 def _out_of_range(

@@ -1,6 +1,10 @@
 """The status that each queue and cohort should have."""
 
+from collections.abc import Iterator
+
 from admission.catalog import check_names, flavor_names
+from admission.lifecycle import unsupported
+from admission.lifecycle.draft import LONGEST_MESSAGE
 from admission.queue_rules import Inactive, QueueRules
 from admission.state import State
 from admission.tallies import Tally
@@ -13,16 +17,26 @@ from quota.shares import share_of
 from quota.tree import Amounts, Pair, QuotaNode
 
 STATUS_KINDS = (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE, kinds.COHORT)
-LONGEST_MESSAGE = 2048
 
 
 def take_changed(state: State) -> list[tuple[Kind, Key]]:
     changed, state.tallies.changed = state.tallies.changed, {}
     found = {(kinds.LOCAL_QUEUE if key.namespace else kinds.CLUSTER_QUEUE, key): None for key in changed}
-    for key in changed if state.configuration.fair_sharing else ():
-        if not key.namespace and (node := state.catalog.forest.queues.get(key.name)):
-            found |= {(kinds.COHORT, Key("", cohort.name)): None for cohort in node.path[1:]}
+    if state.configuration.fair_sharing and changed:
+        names = [key.name for key in changed if not key.namespace]
+        found |= {(kinds.COHORT, Key("", name)): None for name in _cohorts_affected(state, names)}
     return list(found)
+
+
+def _cohorts_affected(state: State, queues: list[str]) -> Iterator[str]:
+    forest = state.catalog.forest
+    for name in queues:
+        if node := forest.queues.get(name):
+            yield from (cohort.name for cohort in node.path[1:])
+    # A cohort that its last queue has left is above none of them.
+    for name, cohort in state.catalog.cohorts.items():
+        if cohort.status.fair_sharing.weighted_share and not forest.cohorts[name].queues:
+            yield name
 
 
 def status_of(state: State, kind: Kind, key: Key, now: float) -> Body | None:
@@ -77,20 +91,29 @@ def _local_fault(state: State, local: LocalQueue, queue: QueueRules | None) -> I
 
 
 def _conditions(queue: ClusterQueue | LocalQueue, fault: Inactive | None, now: float) -> Body:
-    status = str(fault is None)
     stored = queue.status.conditions
-    since = next((c.last_transition_time for c in stored if (c.type, c.status) == ("Active", status)), now)
-    active = {
-        "type": "Active",
-        "status": status,
-        "reason": fault.reason if fault else "Ready",
-        "message": f"It admits nothing: {fault.message}"[:LONGEST_MESSAGE]
-        if fault
-        else "It can admit Workloads",
-        "lastTransitionTime": format_time(since),
-        "observedGeneration": queue.metadata.generation,
-    }
-    return {"conditions": [active, *(each.to_body() for each in stored if each.type != "Active")]}
+
+    def condition(type: str, holds: bool, reason: str, message: str) -> Body:
+        since = next(
+            (c.last_transition_time for c in stored if (c.type, c.status) == (type, str(holds))), now
+        )
+        return {
+            "type": type,
+            "status": str(holds),
+            "reason": reason,
+            "message": message[:LONGEST_MESSAGE],
+            "lastTransitionTime": format_time(since),
+            "observedGeneration": queue.metadata.generation,
+        }
+
+    if fault:
+        ours = [condition("Active", False, fault.reason, f"It admits nothing: {fault.message}")]
+    else:
+        ours = [condition("Active", True, "Ready", "It can admit Workloads")]
+    if isinstance(queue, ClusterQueue) and (warning := unsupported.warning_for(queue)):
+        ours.append(condition(unsupported.CONDITION, True, unsupported.REASON, warning))
+    theirs = [each.to_body() for each in stored if each.type not in ("Active", unsupported.CONDITION)]
+    return {"conditions": ours + theirs}
 
 
 def _totals(tally: Tally, queue: QueueRules | None, borrowed: bool) -> Body:

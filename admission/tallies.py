@@ -40,6 +40,8 @@ class Tallies:
     def __init__(self) -> None:
         self.of: defaultdict[Key, Tally] = defaultdict(Tally)
         self.changed: dict[Key, None] = {}
+        self.revision = 0
+        """Rises whenever any tally changes."""
         self._entries: dict[Tracked, Entry] = {}
 
     def set(self, record: Tracked, entry: Entry | None) -> None:
@@ -47,6 +49,7 @@ class Tallies:
         if entry:
             self._entries[record] = entry
         if old != entry:
+            self.revision += 1
             for each, sign in ((old, -1), (entry, 1)):
                 if each:
                     self._count(each.local_queue, each, sign)

@@ -14,7 +14,7 @@ from admission.conditions import (
     REQUEUED,
 )
 from admission.decisions import Step
-from admission.lifecycle import steps
+from admission.lifecycle import steps, unsupported
 from admission.lifecycle.draft import Draft
 from admission.queue_rules import QueueRules
 from admission.reasons import some_of
@@ -53,9 +53,12 @@ class Case:
 
 
 def take_acknowledgement(case: Case) -> None:
-    """Finish the release that a client began by setting QuotaReserved to False."""
-    if case.draft.workload.status.admission and not case.draft.reserved:
-        steps.release(case.draft)
+    """Finish the release that a client began by setting QuotaReserved to False or clearing the admission."""
+    draft = case.draft
+    if not draft.reserved and (draft.workload.status.admission or draft.holding(ADMITTED)):
+        steps.release(draft)
+        # It may be given quota in this same write, after which nothing would lift Requeued=False.
+        requeue(case)
 
 
 def keep_promise(case: Case) -> None:
@@ -80,9 +83,8 @@ def carry_out_preemption(case: Case) -> None:
     # Only once the hold is stored: after a restart, room without one would go to whoever came first.
     if order and case.draft.running and order.by.workload.holds(HOLDING_ROOM) and not order.by.writing:
         message = (
-            f"Preempted to make room for Workload {order.by.key} (UID {order.by.rank.uid}, "
-            f"priority {order.by.priority}) in ClusterQueue {order.by.queue}, "
-            f"{PREEMPTION_GROUNDS[order.reason]}"
+            f"Preempted to make room for Workload {order.by.key} (priority {order.by.priority}) "
+            f"in ClusterQueue {order.by.queue}, {PREEMPTION_GROUNDS[order.reason]}"
         )
         steps.evict(case.draft, "Preempted", message)
         case.draft.set(PREEMPTED, True, order.reason, message)
@@ -104,6 +106,8 @@ def evict_if_deactivated(case: Case) -> None:
 
 def obey_checks(case: Case) -> None:
     draft = case.draft
+    if not draft.workload.spec.active:
+        return  # A late answer must not replace the record of who deactivated it, which retention reads.
     if rejected := [check for check in draft.checks if check.state == "Rejected"]:
         _deactivate(
             draft, "AdmissionCheck", f"admission check {rejected[0].name} rejected it: {rejected[0].message}"
@@ -211,6 +215,13 @@ def requeue(case: Case) -> None:
         draft.set(REQUEUED, True, f"{kind}Restarted", f"Its {kind} was resumed")
 
 
+def warn_of_unsupported(case: Case) -> None:
+    if warning := unsupported.warning_for(case.draft.workload):
+        case.draft.set(unsupported.CONDITION, True, unsupported.REASON, warning)
+    else:
+        case.draft.remove(unsupported.CONDITION)
+
+
 def _kept_out(draft: Draft) -> str | None:
     requeued = draft.condition(REQUEUED)
     return requeued.reason if requeued and requeued.status == "False" else None
@@ -236,4 +247,5 @@ RULES: tuple[Callable[[Case], None], ...] = (
     list_checks,
     admit_if_checks_pass,
     requeue,
+    warn_of_unsupported,
 )

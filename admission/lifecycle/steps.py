@@ -53,6 +53,7 @@ def evict(draft: Draft, reason: str, message: str, cause: str = "") -> None:
         draft.fields["unhealthyNodes"] = None
     if not draft.reserved:
         draft.set(REQUEUED, False, full_reason, message)
+        _clear_time_if_used_up(draft)
 
 
 def release(draft: Draft) -> None:
@@ -62,13 +63,15 @@ def release(draft: Draft) -> None:
     if admitted := draft.holding(ADMITTED):
         ran = (draft.workload.status.accumulated_past_execution_time_seconds or 0) + draft.now
         ran = min(max(0, math.floor(ran - admitted.last_transition_time)), LARGEST_COUNT)
-        used_up = evicted and evicted.reason.endswith(TIME_LIMIT_CAUSE)
-        draft.fields["accumulatedPastExecutionTimeSeconds"] = None if used_up else ran
+        draft.fields["accumulatedPastExecutionTimeSeconds"] = ran
+    _clear_time_if_used_up(draft)
     draft.reserved = False
     draft.fields["admission"] = None
     draft.set(QUOTA_RESERVED, False, "Pending", message)
     if draft.condition(ADMITTED):
-        draft.set(ADMITTED, False, "NoReservation", "The Workload holds no quota")
+        passed = all(check.state == "Ready" for check in draft.checks)
+        reason = "NoReservation" if passed else "NoReservationUnsatisfiedChecks"
+        draft.set(ADMITTED, False, reason, "The Workload holds no quota")
     if evicted:
         draft.set(REQUEUED, evicted.reason in ("Preempted", "NodeFailures"), evicted.reason, message)
     _reset_pods_ready(draft)
@@ -87,6 +90,12 @@ def _reset(check: AdmissionCheckState, now: float) -> AdmissionCheckState:
     fresh = pending_check(check.name, f"Reset after an eviction; it was {check.state}", now)
     retries = (check.retry_count or 0) + (check.state == "Retry")
     return fresh.model_copy(update={"retry_count": retries}) if retries else fresh
+
+
+def _clear_time_if_used_up(draft: Draft) -> None:
+    """A Workload that is reactivated after its time ran out starts with its whole time."""
+    if (evicted := draft.holding(EVICTED)) and evicted.reason.endswith(TIME_LIMIT_CAUSE):
+        draft.fields["accumulatedPastExecutionTimeSeconds"] = None
 
 
 def _reset_pods_ready(draft: Draft) -> None:

@@ -48,6 +48,8 @@ def _expiry(case: Case) -> Deletion | None:
     if draft.workload.metadata.deletion_timestamp is not None:
         return None
     if finished := draft.holding(FINISHED):
+        if finished.reason == "FailedToStart" and draft.workload.metadata.owner_references:
+            return None  # Its job has not ended, and would only be given a new Workload to fail with.
         due = policy.after_finished is not None and case.reached(
             finished.last_transition_time + policy.after_finished
         )
