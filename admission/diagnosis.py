@@ -85,8 +85,9 @@ def _shortage(state: State, record: Tracked, queue: QueueRules, menu: Menu, plan
         return Reason(Code.EXCEEDS_QUOTA, f"It can never fit in {node}", causes, can_ever_fit=False)
     causes = _quota_causes((books.now, books.settled), node, menu, least)
     if plan.node_shortages:
-        lacking = "room on the nodes" if plan.choice.verdict == Verdict.FIT else "quota and room on the nodes"
-        return Reason(Code.WAITING_FOR_NODES, f"It waits for {lacking}", (*plan.node_shortages, *causes))
+        if plan.choice.verdict == Verdict.FIT:
+            return Reason(Code.WAITING_FOR_NODES, "It waits for nodes", (*plan.node_shortages, *causes))
+        return Reason(Code.WAITING_FOR_NODES, "It waits for quota and nodes", (*causes, *plan.node_shortages))
     if books.settled.fits(node, plan.choice.usage) and (leavers := _leavers(state, node)):
         names = some_of([str(leaver.key) for leaver in leavers])
         return Reason(Code.WAITING_FOR_EVICTIONS, f"It waits for the evicted {names} to stop", causes)

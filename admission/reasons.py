@@ -71,7 +71,7 @@ class NodeShortage:
     why: str
 
     def __str__(self) -> str:
-        return f"on the nodes of flavor {self.flavor}, {self.why}"
+        return f"on flavor {self.flavor}, {self.why}"
 
 
 Cause = QuotaShortage | FlavorMismatch | NodeShortage
