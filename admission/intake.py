@@ -43,6 +43,7 @@ class Intake:
         self._state, self._agenda, self._catalog = state, state.agenda, state.catalog
         self._demands = Demands(state.configuration.resources)
         self._in_local_queue: defaultdict[Key, dict[Tracked, None]] = defaultdict(dict)
+        self._started = False
         self._rules_changed = False
         self._nodes_changed = False
         self._new_hosts: set[str] = set()
@@ -65,6 +66,7 @@ class Intake:
                 self._end_write(event, now)
 
     def catch_up(self, now: float) -> None:
+        self._started = True
         if self._rules_changed:
             self._recompile()
         if self._nodes_changed:
@@ -138,8 +140,8 @@ class Intake:
             self._note_priority_class(resource)
 
     def _note_priority_class(self, priority_class: WorkloadPriorityClass) -> None:
-        # A class that was never edited has nothing new to say, and must not undo a priority set by hand.
-        if priority_class.metadata.generation != 1:
+        # At a start, a class that was never edited has no news, and must not undo a priority set by hand.
+        if self._started or priority_class.metadata.generation != 1:
             self._repriced[priority_class.metadata.name] = priority_class.value
 
     def _reprice(self) -> None:
