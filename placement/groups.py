@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from crds.pods import NodeSelectorTerm, Toleration
+from placement.preferences import Preferences
 
 POD_SLOTS = "pods"
 
@@ -34,6 +35,14 @@ class Slice:
 
 
 @dataclass(frozen=True, slots=True)
+class Spreading:
+    """At most `max_pods` of a group in any one domain of `level`."""
+
+    level: str
+    max_pods: int
+
+
+@dataclass(frozen=True, slots=True)
 class PodGroup:
     """Like pods. `requests` are those of one pod, in units, without its pod slot."""
 
@@ -44,6 +53,10 @@ class PodGroup:
     required: str | None = None
     preferred: str | None = None
     slices: tuple[Slice, ...] = ()
+    spreads: tuple[Spreading, ...] = ()
+    min_count: int | None = None
+    """The fewest pods that it accepts, if that is not all."""
+    preferences: Preferences | None = None
 
     @property
     def demand(self) -> dict[str, int]:
@@ -59,6 +72,10 @@ class GroupTree:
     children: tuple[PodGroup | GroupTree, ...]
     required: str | None = None
     preferred: str | None = None
+    exclusive: str | None = None
+    """Each child lies inside one domain of this level, and no two share one."""
+    min_children: int | None = None
+    """The fewest children that it accepts, if that is not all. Any of them count."""
 
 
 Gang = PodGroup | GroupTree

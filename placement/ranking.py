@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from placement.capacity import Capacity
+from placement.groups import PodGroup
 from placement.room import Ints
 
 Criterion = Callable[[Ints], Ints]
@@ -54,6 +55,19 @@ def best_holders(capacity: Capacity, depth: int, domains: Ints, count: int, limi
     ]
     holders = domains[capacity.pods[depth][domains] >= count]
     return best(holders, [*parts, *tightness(capacity, depth)], limit)
+
+
+def tree_criteria(capacities: list[tuple[PodGroup, Capacity]], depth: int) -> list[Criterion]:
+    """The fewest parts for the group that needs most, level by level, then the least spare room."""
+    first = capacities[0][1]
+
+    def parts(deeper: int, domains: Ints) -> Ints:
+        needed = [each.parts_needed(depth, domains, deeper, group.count) for group, each in capacities]
+        most: Ints = np.max(needed, axis=0)
+        return most
+
+    below = range(depth + 1, first.region.node_depth)
+    return [*(partial(parts, deeper) for deeper in below), lambda domains: first.spare(depth)[domains]]
 
 
 def fewest(capacity: Capacity, depth: int, domains: Ints, count: int) -> Ints:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import chain, islice, permutations
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from placement.capacity import Capacity
 from placement.groups import Gang, GroupTree, PodGroup, groups_of
 from placement.packing import Spread, depths_to_try, spreads
-from placement.ranking import Criterion, best
+from placement.ranking import best, tree_criteria
 from placement.regions import Region
 from placement.room import MAX_UNITS, FreeRoom, Ints
 from placement.view import TopologyView
@@ -108,7 +107,7 @@ class TreeSearch:
             domains = _may_hold(capacities, room, depth)
             optional = depth != depths[-1]
             limit = _PREFERRED_DOMAINS if optional else _WORK_PER_ROUND
-            for domain in best(domains, _criteria(capacities, depth), limit).tolist():
+            for domain in best(domains, tree_criteria(capacities, depth), limit).tolist():
                 # A wish must not use up the work that the wider levels need.
                 if optional and self._work_left < _WORK_PER_ROUND // 2:
                     break
@@ -147,16 +146,3 @@ def _may_hold(capacities: list[tuple[PodGroup, Capacity]], room: FreeRoom, depth
             free = np.minimum(room.units[room.resources.index(resource), region.nodes], total)
             possible &= region.totals(free * (usable[resource] > 0), region.node_depth, depth) >= total
     return np.flatnonzero(possible)
-
-
-def _criteria(capacities: list[tuple[PodGroup, Capacity]], depth: int) -> list[Criterion]:
-    """The fewest parts for the group that needs most, level by level, then the least spare room."""
-    first = capacities[0][1]
-
-    def parts(deeper: int, domains: Ints) -> Ints:
-        needed = [each.parts_needed(depth, domains, deeper, group.count) for group, each in capacities]
-        most: Ints = np.max(needed, axis=0)
-        return most
-
-    below = range(depth + 1, first.region.node_depth)
-    return [*(partial(parts, deeper) for deeper in below), lambda domains: first.spare(depth)[domains]]
