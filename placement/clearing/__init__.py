@@ -1,0 +1,1 @@
+"""Chooses where a gang goes and who is evicted for it, as one decision."""

@@ -1,0 +1,106 @@
+"""Picks victims greedily for pods whose nodes are already chosen."""
+
+from collections.abc import Callable, Hashable, Iterable
+
+import numpy as np
+
+from placement.clearing.stock import Mask, Stock, Victims
+from placement.room import Ints
+
+
+class Cover:
+    """A growing set of victims. `left` is the room after they go and the pods come; below 0 it is owed."""
+
+    def __init__(self, stock: Stock, usable: Mask, taken: Ints) -> None:
+        self._stock = stock
+        self._usable = usable
+        self.left = stock.room.units - taken
+        self.victims: set[int] = set()
+        self._unmet = dict(stock.needs)
+
+    def complete(self) -> Victims | None:
+        """Victims that pay for all the room and quota, none of which these pods could do without."""
+        if not (self.pay_for_room() and all(self._pay_for_quota(key) for key in self._unmet)):
+            return None
+        for victim in sorted(self.victims, key=self._stock.weights.__getitem__, reverse=True):
+            if self._is_spare(victim):
+                self._move(victim, -1)
+        return frozenset(self.victims)
+
+    def pay_for_room(self) -> bool:
+        return all(self._pay_for_node(node) for node in np.flatnonzero((self.left < 0).any(axis=0)).tolist())
+
+    def _pay_for_node(self, node: int) -> bool:
+        stock = self._stock
+        entries = stock.entries_on(slice(node, node + 1))
+        held = dict(zip(stock.holders[entries].tolist(), stock.units[:, entries].T.tolist(), strict=True))
+        while owed := [(row, -units) for row, units in enumerate(self.left[:, node].tolist()) if units < 0]:
+            gains = {
+                holder: sum(min(units[row] / debt, 1) for row, debt in owed) for holder, units in held.items()
+            }
+            if not self._add_best(self._open(gains), gains.__getitem__):
+                return False
+        return True
+
+    def _pay_for_quota(self, key: Hashable) -> bool:
+        if self._unmet[key] <= 0:
+            return True
+        stock = self._stock
+        frees = np.array([each.frees.get(key, 0) for each in stock.candidates], dtype=np.float64)
+        offers = np.flatnonzero(self._usable & (frees > 0))
+        while self._unmet[key] > 0:
+            offers = offers[~stock.mask(self.victims)[offers]]
+            if not len(offers):
+                return False
+            rates = stock.rough_weights[offers] / np.minimum(frees[offers], float(self._unmet[key]))
+            order = offers[np.argsort(rates, kind="stable")].tolist()
+            # The order holds until a victim would free more than is missing.
+            used = 0
+            for candidate in order:
+                if used and frees[candidate] > self._unmet[key]:
+                    break
+                used += 1
+                if self._is_open(candidate):
+                    self._add(candidate)
+            offers = np.array(order[used:], dtype=np.int64)
+        return True
+
+    def _open(self, gains: dict[int, float]) -> list[int]:
+        return [holder for holder, gain in gains.items() if gain > 0 and self._is_open(holder)]
+
+    def _is_open(self, index: int) -> bool:
+        if index in self.victims or not self._usable[index]:
+            return False
+        stock, candidate = self._stock, self._stock.candidates[index]
+        if candidate.is_whole:
+            return True
+        gone = len(self.victims.intersection(stock.pods_of[candidate.owner]))
+        whole = stock.whole_of.get(candidate.owner)
+        return whole not in self.victims and stock.may_lose(candidate.owner, gone + 1)
+
+    def _add_best(self, choices: Iterable[int], gain: Callable[[int], float]) -> bool:
+        best = min(choices, key=lambda index: self._stock.weights[index] / gain(index), default=None)
+        if best is not None:
+            self._add(best)
+        return best is not None
+
+    def _add(self, index: int) -> None:
+        candidate = self._stock.candidates[index]
+        if candidate.is_whole:
+            for pod in self.victims.intersection(self._stock.pods_of.get(candidate.owner, ())):
+                self._move(pod, -1)
+        self._move(index, 1)
+
+    def _move(self, index: int, sign: int) -> None:
+        stock, entries = self._stock, self._stock.entries_of(index)
+        self.left[:, stock.nodes[entries]] += sign * stock.units[:, entries]
+        for key in self._unmet:
+            self._unmet[key] -= sign * stock.candidates[index].frees.get(key, 0)
+        (self.victims.add if sign > 0 else self.victims.remove)(index)
+
+    def _is_spare(self, index: int) -> bool:
+        stock, entries = self._stock, self._stock.entries_of(index)
+        frees = stock.candidates[index].frees
+        return all(units + frees.get(key, 0) <= 0 for key, units in self._unmet.items()) and bool(
+            (self.left[:, stock.nodes[entries]] >= stock.units[:, entries]).all()
+        )
