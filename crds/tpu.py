@@ -26,6 +26,12 @@ class TpuLabels(Model):
     slice: LabelKey = Field(
         "cloud.google.com/gke-nodepool", description="The node label that tells multi-host slices apart."
     )
+    dynamic_slice: LabelKey = Field(
+        "cloud.google.com/gke-tpu-slice", description="The node label of cubes that are joined already."
+    )
+    machine_type: LabelKey = Field(
+        "node.kubernetes.io/instance-type", description="The node label that tells 8-chip nodes from others."
+    )
     block: LabelKey = Field(
         "cloud.google.com/gce-topology-block", description="The node label within which cubes can be joined."
     )
