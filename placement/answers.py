@@ -3,20 +3,22 @@
 from dataclasses import dataclass
 
 from placement.groups import NodePods
+from placement.problem import Problem
 
 
 @dataclass(frozen=True, slots=True)
 class Placed:
-    """Group name -> its pods, in the order of the nodes' domain paths."""
+    """Group name -> its pods, in the order of their ranks."""
 
     pods: dict[str, NodePods]
 
 
 @dataclass(frozen=True, slots=True)
 class NoPlacement:
-    """`group` needs room for `needed` pods in one domain of `level` (None: anywhere).
+    """Proved impossible: `group` needs room for `needed` pods in one domain of `level` (None: anywhere).
 
     The best domain, whose path is `domain`, takes `best` of them; `obstacle` says what stops the rest.
+    Where unlike pods compete, `best` is what one greedy pass places.
     """
 
     group: str
@@ -35,3 +37,24 @@ class NoPlacement:
             f"{self.group} needs {pods}{where}, but {holder} room for {self.best} "
             f"({self.needed - self.best} short){why}"
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Undecided:
+    """The quick search neither found a fit nor ruled one out. `shortfall` is how near it came."""
+
+    problem: Problem
+    shortfall: NoPlacement
+
+    def describe(self) -> str:
+        return f"{self.shortfall.describe()}; an exact search may still find a fit"
+
+
+@dataclass(frozen=True, slots=True)
+class LimitReached:
+    """The exact search used up its work, so a fit may exist."""
+
+    shortfall: NoPlacement
+
+    def describe(self) -> str:
+        return f"{self.shortfall.describe()}; the search reached its work limit, so a fit may exist"

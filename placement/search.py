@@ -1,56 +1,108 @@
-"""Places a gang on a view's nodes, whole or not at all."""
+"""The quick search: places a gang on a view's nodes, whole or not at all."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from placement.answers import NoPlacement, Placed
+from placement.answers import NoPlacement, Placed, Undecided
+from placement.bounds import Bounds
+from placement.elastic import MAX_CHOICES, Counts, has_more_choices, is_elastic, largest_fitting, resized
 from placement.groups import Gang, GroupTree, NodePods, PodGroup, groups_of, pod_count, resources_of
 from placement.packing import spreads
+from placement.problem import Problem
 from placement.room import FreeRoom, Layer
-from placement.shortfall import BestEffort, shortfall_alone, unfit_request
-from placement.trees import Plan, TreeSearch
+from placement.shortfall import BestEffort, shortfall_alone, shortfall_apart, unfit_request
+from placement.trees import Plan, TreeSearch, Work
 from placement.view import TopologyView
 
 
-def place(view: TopologyView, gang: Gang, layers: Layer) -> Placed | NoPlacement:
+@dataclass(frozen=True, slots=True)
+class Unproved:
+    """No fit was found, but one may exist."""
+
+    shortfall: NoPlacement
+
+
+Outcome = Placed | NoPlacement | Unproved
+
+
+def place(view: TopologyView, gang: Gang, layers: Layer) -> Placed | NoPlacement | Undecided:
     """Place a gang in the room that is free in `layers`. Nothing is charged or changed."""
     return place_in(view, gang, view.free_room(resources_of(gang), layers))
 
 
-def place_in(view: TopologyView, gang: Gang, room: FreeRoom) -> Placed | NoPlacement:
+def place_in(view: TopologyView, gang: Gang, room: FreeRoom) -> Placed | NoPlacement | Undecided:
     """Place a gang in any room: `view.free_room(resources_of(gang), ...)`, or an edited copy of it."""
+    work = Work()
+    outcome = at_largest_size(gang, lambda rigid: place_rigid(view, rigid, room, work), MAX_CHOICES)
+    if isinstance(outcome, Unproved):
+        return Undecided(Problem(view, gang, room), outcome.shortfall)
+    return outcome
+
+
+def at_largest_size(gang: Gang, search: Callable[[Gang], Outcome], choices: int) -> Outcome:
+    """Apply a search for rigid gangs to any gang. A refusal is about a smallest size."""
+    if not is_elastic(gang):
+        return search(gang)
+    refusals: list[NoPlacement | Unproved] = []
+
+    def attempt(counts: Counts) -> Placed | None:
+        outcome = search(resized(gang, counts))
+        if isinstance(outcome, Placed):
+            return outcome
+        refusals.append(outcome)
+        return None
+
+    if placed := largest_fitting(gang, attempt, choices):
+        return placed
+    smallest = refusals[1:] or refusals
+    proofs = [refusal for refusal in smallest if isinstance(refusal, NoPlacement)]
+    if len(proofs) < len(smallest):
+        return next(refusal for refusal in smallest if isinstance(refusal, Unproved))
+    return Unproved(proofs[0]) if has_more_choices(gang, choices) else proofs[0]
+
+
+def place_rigid(view: TopologyView, gang: Gang, room: FreeRoom, work: Work) -> Outcome:
     pods: dict[str, NodePods] = {group.name: () for group in groups_of(gang)}
     if pod_count(gang) == 0:
         return Placed(pods)
-    gang = _simplified(gang)
-    plan = unfit_request(view, gang) or _search(view, gang, room)
-    if isinstance(plan, NoPlacement):
+    gang = simplified(gang)
+    plan = unfit_request(view, gang) or _search(view, gang, room, work)
+    if not isinstance(plan, list):
         return plan
     names = view.layout.names
-    for group, (nodes, counts) in plan:
-        pods[group.name] = tuple(zip([names[node] for node in nodes.tolist()], counts.tolist(), strict=True))
+    for group, spread in plan:
+        nodes = [names[node] for node in spread.nodes.tolist()]
+        pods[group.name] = tuple(zip(nodes, spread.counts.tolist(), strict=True))
     return Placed(pods)
 
 
-def _search(view: TopologyView, gang: Gang, room: FreeRoom) -> Plan | NoPlacement:
+def simplified(gang: Gang) -> Gang:
+    """The same request without empty groups, and without trees that add nothing to their only child."""
+    if isinstance(gang, PodGroup):
+        return gang
+    children = tuple(simplified(child) for child in gang.children if pod_count(child))
+    if len(children) == 1 and gang.required is None and gang.preferred is None and gang.exclusive is None:
+        return children[0]
+    return replace(gang, children=children)
+
+
+def _search(view: TopologyView, gang: Gang, room: FreeRoom, work: Work) -> Plan | NoPlacement | Unproved:
     region = view.layout.region
     if isinstance(gang, PodGroup):
         for spread in spreads(view, gang, region, room, close=False, domains=1):
             return [(gang, spread)]
-    if refusal := shortfall_alone(view, gang, room):
+    bounds = Bounds(view, region, room)
+    if refusal := shortfall_alone(view, gang, room, bounds):
         return refusal
     assert isinstance(gang, GroupTree), "a single group that fits has a spread"
-    search = TreeSearch(view, room)
-    if plan := search.run(gang):
+    possible = bool(bounds.may_hold(gang, 0)[0])
+    if not possible and (refusal := shortfall_apart(view, gang, bounds)):
+        return refusal
+    search = TreeSearch(view, room, bounds, work)
+    if possible and (plan := search.run(gang)):
         return plan
     effort = BestEffort(view, room, search)
-    return effort.fill(gang, region) or effort.plan
-
-
-def _simplified(gang: Gang) -> Gang:
-    """The same request without empty groups, and without trees that add nothing to their only child."""
-    if isinstance(gang, PodGroup):
-        return gang
-    children = tuple(_simplified(child) for child in gang.children if pod_count(child))
-    if len(children) == 1 and gang.required is None and gang.preferred is None:
-        return children[0]
-    return replace(gang, children=children)
+    refusal = effort.fill(gang, region)
+    if refusal is None:
+        return effort.plan
+    return Unproved(refusal) if possible else refusal

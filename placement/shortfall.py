@@ -4,13 +4,14 @@ import numpy as np
 
 from crds.quantity import format_units
 from placement.answers import NoPlacement
+from placement.bounds import Bounds
 from placement.capacity import Capacity
 from placement.groups import POD_SLOTS, Gang, GroupTree, PodGroup, groups_of, pod_count
 from placement.nodes import Verdict
 from placement.packing import pack
 from placement.regions import Region
 from placement.room import FreeRoom
-from placement.trees import Plan, TreeSearch
+from placement.trees import Plan, TreeSearch, confined, nodes_around
 from placement.view import TopologyView
 
 _BARRED_BECAUSE = {
@@ -30,7 +31,10 @@ _NO_NODE_BECAUSE = {
 def unfit_request(view: TopologyView, gang: Gang) -> NoPlacement | None:
     """A refusal that no amount of free room would change."""
     slices = gang.slices if isinstance(gang, PodGroup) else ()
-    for level in (gang.required, gang.preferred, *(piece.level for piece in slices)):
+    others: list[str | None] = (
+        [each.level for each in gang.spreads] if isinstance(gang, PodGroup) else [gang.exclusive]
+    )
+    for level in (gang.required, gang.preferred, *others, *(piece.level for piece in slices)):
         if level is not None and level not in view.levels:
             return _nowhere(gang, f"the topology has no level {level}")
     if isinstance(gang, GroupTree):
@@ -44,15 +48,16 @@ def unfit_request(view: TopologyView, gang: Gang) -> NoPlacement | None:
 
 
 def shortfall_alone(
-    view: TopologyView, gang: Gang, room: FreeRoom, outer: str | None = None
+    view: TopologyView, gang: Gang, room: FreeRoom, bounds: Bounds, outer: str | None = None
 ) -> NoPlacement | None:
     """The first group that would not fit even without the others, under its own and outer levels."""
     level = max(gang.required, outer, key=view.depth)
     if isinstance(gang, GroupTree):
-        found = (shortfall_alone(view, child, room, level) for child in gang.children)
+        level = max(level, gang.exclusive, key=view.depth)
+        found = (shortfall_alone(view, child, room, bounds, level) for child in gang.children)
         return next(filter(None, found), None)
     region, depth = view.layout.region, view.depth(level)
-    pods = Capacity(view, gang, region, room).pods[depth]
+    pods = bounds.capacity(gang).pods[depth]
     most = int(pods.max())
     if most >= gang.count:
         return None
@@ -60,6 +65,28 @@ def shortfall_alone(
     # Where no domain takes a pod, none is the best, and the reason must hold for all of them.
     path, judged = (view.path_of(domain), domain) if most else ((), region)
     return NoPlacement(gang.name, level, gang.count, most, path, _obstacle(view, gang, judged, room, most))
+
+
+def shortfall_apart(
+    view: TopologyView, gang: Gang, bounds: Bounds, outer: str | None = None
+) -> NoPlacement | None:
+    """The first tree with more children than there are domains to give them one each."""
+    if isinstance(gang, PodGroup):
+        return None
+    level = max(gang.required, outer, key=view.depth)
+    if gang.exclusive is not None:
+        depth = view.depth(level)
+        parts = bounds.domains_apart(gang, list(gang.children), depth)
+        most, wanted = int(parts.max()), len(gang.children)
+        if 0 < most < wanted:
+            path = view.path_of(view.layout.region.inside(depth, int(parts.argmax())))
+            pods = sum(sorted(map(pod_count, gang.children))[-most:])
+            obstacle = (
+                f"its {wanted} parts each need a {gang.exclusive} of their own, and {most} can take one"
+            )
+            return NoPlacement(gang.name, level, pod_count(gang), pods, path, obstacle)
+    level = max(level, gang.exclusive, key=view.depth)
+    return next(filter(None, (shortfall_apart(view, child, bounds, level) for child in gang.children)), None)
 
 
 class BestEffort:
@@ -80,7 +107,7 @@ class BestEffort:
             self._fill_group(gang, domain)
             obstacle = "the other pod sets take the rest"
         else:
-            refusals = [self.fill(child, domain) for child in self._search.hardest_first(gang)]
+            refusals = self._fill_children(gang, domain)
             if depth == region.depth:
                 return next(filter(None, refusals), None)
             obstacle = "no way was found to fit its pod sets together"
@@ -90,7 +117,23 @@ class BestEffort:
         path = self._view.path_of(domain)
         return NoPlacement(gang.name, gang.required, pod_count(gang), placed, path, obstacle)
 
+    def _fill_children(self, tree: GroupTree, domain: Region) -> list[NoPlacement | None]:
+        refusals, hidden = [], []
+        units = self._room.units
+        for child in self._search.hardest_first(tree):
+            before = len(self.plan)
+            refusals.append(self.fill(confined(self._view, child, tree.exclusive), domain))
+            if tree.exclusive is not None and len(self.plan) > before:
+                nodes = nodes_around(self._view, self.plan[before:], self._view.depth(tree.exclusive))
+                hidden.append((nodes, units[:, nodes].copy()))
+                units[:, nodes] = 0
+        for nodes, left in hidden:
+            units[:, nodes] = left
+        return refusals
+
     def _roomiest(self, gang: Gang, region: Region, depth: int) -> Region:
+        if depth == region.depth:
+            return region
         groups = list(groups_of(gang))
         pods = np.array([Capacity(self._view, group, region, self._room).pods[depth] for group in groups])
         useful = np.minimum(pods, [[group.count] for group in groups])
@@ -100,7 +143,7 @@ class BestEffort:
         capacity = Capacity(self._view, group, domain, self._room)
         if count := min(group.count, int(capacity.pods[0][0])):
             spread = pack(capacity, domain.depth, 0, count, close=True)
-            self._room.take(group.demand, *spread)
+            self._room.take(group.demand, spread.nodes, spread.counts)
             self.plan.append((group, spread))
 
 
@@ -114,8 +157,10 @@ def _obstacle(view: TopologyView, group: PodGroup, region: Region, room: FreeRoo
     if not allowed.any():
         return _NO_NODE_BECAUSE[Verdict(int(verdicts.max()))]
     fits = room.fits(group.demand, region.nodes)
-    if any(piece.size > 1 for piece in group.slices) and fits[allowed].sum() > most:
-        return " and ".join(f"each slice of {piece.size} needs one {piece.level}" for piece in group.slices)
+    rules = [f"each slice of {each.size} needs one {each.level}" for each in group.slices if each.size > 1]
+    rules += [f"one {each.level} may take at most {each.max_pods}" for each in group.spreads]
+    if rules and fits[allowed].sum() > most:
+        return " and ".join(rules)
     # The resource that sets the limit on the most nodes.
     limits = {name: room.fits({name: each}, region.nodes)[allowed] for name, each in group.demand.items()}
     scarce = max(sorted(limits), key=lambda name: np.count_nonzero(limits[name] == fits[allowed]))

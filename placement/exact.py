@@ -1,0 +1,174 @@
+"""The complete search, for the gangs that the quick one leaves undecided."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from placement.answers import LimitReached, NoPlacement, Placed, Undecided
+from placement.bounds import Bounds
+from placement.elastic import is_elastic
+from placement.groups import Gang, PodGroup, groups_of
+from placement.model import GangModel, TooLarge, new_model, new_solver
+from placement.problem import Problem
+from placement.regions import Region
+from placement.room import FreeRoom
+from placement.search import Outcome, Unproved, at_largest_size, place_in, place_rigid, simplified
+from placement.trees import Work, confined
+from placement.view import TopologyView
+
+# Work is CP-SAT's deterministic time, plus a charge for building each model, which it does not count.
+WORK_LIMIT = 4.0
+_WORK_PER_MODEL = 0.004
+_WORK_PER_VARIABLE = 0.00002
+_WORK_PER_NODE = 0.000005
+_WORK_PER_WISH = 0.2
+_FIRST_LOOK = 0.25
+_NARROWER_DOMAINS = 3
+_LARGE_REGION = 400
+_MAX_CHOICES = 1024
+
+
+def place_exactly(view: TopologyView, gang: Gang, room: FreeRoom) -> Placed | NoPlacement | LimitReached:
+    """The quick search, then the exact one if that is undecided or may have left pods out needlessly."""
+    quick = place_in(view, gang, room)
+    if isinstance(quick, Undecided):
+        return solve(quick.problem)
+    if isinstance(quick, Placed) and is_elastic(gang) and not isinstance(gang, PodGroup):
+        exact = solve(Problem(view, gang, room))
+        return exact if isinstance(exact, Placed) and _pods(exact) > _pods(quick) else quick
+    return quick
+
+
+def solve(problem: Problem, work: float = WORK_LIMIT) -> Placed | NoPlacement | LimitReached:
+    """The same problem and work always give the same answer."""
+    search = _ExactSearch(problem.view, problem.room, work)
+    gang = _unweighted(problem.gang)
+    # One hard size must leave work for the others.
+    share = work / 4 if is_elastic(gang) else work
+    outcome = at_largest_size(gang, partial(search.place, share=share), _MAX_CHOICES)
+    return LimitReached(outcome.shortfall) if isinstance(outcome, Unproved) else outcome
+
+
+class _ExactSearch:
+    def __init__(self, view: TopologyView, room: FreeRoom, work: float) -> None:
+        self._view = view
+        self._room = FreeRoom(room.resources, room.units.copy())
+        self._bounds = Bounds(view, view.layout.region, room)
+        self._left = work
+        self._quick_work = Work()
+
+    def place(self, gang: Gang, share: float) -> Outcome:
+        quick = place_rigid(self._view, gang, self._room, self._quick_work)
+        if not isinstance(quick, Unproved):
+            return quick
+        tree = simplified(gang)
+        found, proved = self._find(tree, share)
+        if found is None:
+            return quick.shortfall if proved else quick
+        wishes = (self._find(wish, _WORK_PER_WISH)[0] for wish in _wishes(self._view, tree))
+        found = next(filter(None, wishes), found)
+        return Placed({group.name: found.pods.get(group.name, ()) for group in groups_of(gang)})
+
+    def _find(self, gang: Gang, share: float) -> tuple[Placed | None, bool]:
+        """A placement, or whether it is proved that there is none."""
+        floor = max(self._left - share, 0)
+        depth = self._view.depth(gang.required)
+        for region in self._samples(gang, depth):
+            if isinstance(found := self._look(gang, region, min(_FIRST_LOOK, self._left - floor)), Placed):
+                return found, False
+        # Every domain gets a short look before any gets a long one.
+        open_regions = []
+        for region in self._regions(gang, depth):
+            if self._left <= floor:
+                return None, False
+            alone = np.count_nonzero(self._bounds.may_hold(gang, depth)) == 1
+            found = self._look(
+                gang, region, self._left - floor if alone else min(_FIRST_LOOK, self._left - floor)
+            )
+            if isinstance(found, Placed):
+                return found, False
+            if not found:
+                open_regions.append(region)
+        proved = True
+        for index, region in enumerate(open_regions):
+            found = self._look(gang, region, (self._left - floor) / min(len(open_regions) - index, 2))
+            if isinstance(found, Placed):
+                return found, False
+            proved &= found
+        return None, proved
+
+    def _samples(self, gang: Gang, depth: int) -> Iterator[Region]:
+        """In a large domain a few of its parts come first: their models are small, and the pods sit close."""
+        whole = self._view.layout.region
+        if int(np.diff(whole.offsets(depth, whole.node_depth)).max()) > _LARGE_REGION:
+            for deeper in range(whole.node_depth - 1, depth, -1):
+                yield from (
+                    r for _, r in zip(range(_NARROWER_DOMAINS), self._regions(gang, deeper), strict=False)
+                )
+
+    def _regions(self, gang: Gang, depth: int) -> Iterator[Region]:
+        """The domains that the bounds leave, the roomiest first, as it is the likeliest to work."""
+        domains = np.flatnonzero(self._bounds.may_hold(gang, depth))
+        slack = np.min(
+            [self._bounds.capacity(g).pods[depth][domains] / g.count for g in groups_of(gang)], axis=0
+        )
+        for domain in domains[np.argsort(-slack, kind="stable")].tolist():
+            yield self._view.layout.region.inside(depth, domain)
+
+    def _look(self, gang: Gang, region: Region, work: float) -> Placed | bool:
+        """A placement in the region, or whether it is proved that there is none."""
+        from ortools.sat.python import cp_model
+
+        if work <= _WORK_PER_MODEL:
+            return False
+        model = new_model()
+        self._left -= _WORK_PER_MODEL + _WORK_PER_NODE * region.size
+        try:
+            placement = GangModel(model, self._view, gang, region, self._room)
+        except TooLarge:
+            self._left -= min(work, _FIRST_LOOK)
+            return False
+        solver = new_solver(work)
+        solver.parameters.linearization_level = 2
+        status = solver.solve(model)
+        self._left -= solver.deterministic_time + _WORK_PER_VARIABLE * placement.size
+        if status in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+            return placement.placed(solver)
+        return bool(status == cp_model.INFEASIBLE)
+
+
+def _wishes(view: TopologyView, gang: Gang) -> list[Gang]:
+    """The gang with its preferred levels required: all of them, then one at a time, then a level wider."""
+    wishes: list[Gang] = []
+    for widening in range(len(view.levels)):
+        names = [None, *(part.name for part in _parts(gang) if part.preferred)][: _NARROWER_DOMAINS + 1]
+        wishes += (_insisting(view, gang, widening, name) for name in names)
+    return [wish for wish in dict.fromkeys(wishes) if wish != gang]
+
+
+def _insisting(view: TopologyView, gang: Gang, widening: int, only: str | None) -> Gang:
+    if not isinstance(gang, PodGroup):
+        gang = replace(
+            gang, children=tuple(_insisting(view, child, widening, only) for child in gang.children)
+        )
+    depth = view.depth(gang.preferred) - widening
+    return confined(view, gang, view.levels[depth - 1]) if depth > 0 and only in (None, gang.name) else gang
+
+
+def _parts(gang: Gang) -> Iterator[Gang]:
+    yield gang
+    for child in () if isinstance(gang, PodGroup) else gang.children:
+        yield from _parts(child)
+
+
+def _unweighted(gang: Gang) -> Gang:
+    """Weights read the live nodes, which a snapshot does not have."""
+    if isinstance(gang, PodGroup):
+        return replace(gang, preferences=None)
+    return replace(gang, children=tuple(map(_unweighted, gang.children)))
+
+
+def _pods(placed: Placed) -> int:
+    return sum(count for pods in placed.pods.values() for _, count in pods)

@@ -1,0 +1,53 @@
+"""A placement question that keeps its meaning while the cluster changes."""
+
+from functools import cached_property
+from hashlib import sha256
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placement.fleet import Fleet
+from placement.groups import Gang, NodeFilter, groups_of
+from placement.room import FreeRoom
+from placement.view import Layout, TopologyView
+
+
+class _FrozenView(TopologyView):
+    """The layout and one gang's verdicts, with no tie to the live nodes."""
+
+    def __init__(self, view: TopologyView, gang: Gang) -> None:
+        super().__init__(Fleet(), view.levels, frozenset())
+        # A view replaces its layout when nodes move, but patches its verdicts in place.
+        self._frozen_layout = view.layout
+        filters = dict.fromkeys(group.nodes for group in groups_of(gang))
+        self._frozen_verdicts = {wanted: view.verdicts(wanted).copy() for wanted in filters}
+
+    @property
+    def layout(self) -> Layout:
+        return self._frozen_layout
+
+    def verdicts(self, wanted: NodeFilter) -> NDArray[np.int8]:
+        return self._frozen_verdicts[wanted]
+
+
+class Problem:
+    """A snapshot of a gang's nodes and room, which another thread may search."""
+
+    def __init__(self, view: TopologyView, gang: Gang, room: FreeRoom) -> None:
+        self.gang = gang
+        self.view: TopologyView = _FrozenView(view, gang)
+        self.room = FreeRoom(room.resources, room.units.copy())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for equal problems. The room of nodes that take none of the pods does not count."""
+        view, room = self.view, self.room
+        usable = [(view.verdicts(g.nodes) == 0) & (room.fits(g.demand) > 0) for g in groups_of(self.gang)]
+        digest = sha256(repr((self.gang, view.levels, room.resources)).encode())
+        digest.update("\0".join(view.layout.names).encode())
+        region = view.layout.region
+        for depth in range(1, region.node_depth):
+            digest.update(region.offsets(depth, region.node_depth).tobytes())
+        digest.update(np.array(usable).tobytes())
+        digest.update((room.units * np.any(usable, axis=0)).tobytes())
+        return digest.hexdigest()
