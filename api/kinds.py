@@ -15,6 +15,7 @@ WRITABLE = (
     kinds.TOPOLOGY,
     kinds.WORKLOAD_PRIORITY_CLASS,
     kinds.ADMISSION_CHECK,
+    kinds.QUEUE_POLICY,
     kinds.NODE,
     kinds.NAMESPACE,
     kinds.LIMIT_RANGE,

@@ -101,6 +101,17 @@ def _node(body: Body) -> Row:
     return {"STATE": state, "ALLOCATABLE": _pairs(allocatable).replace("\n", " ")}
 
 
+def _policy(body: Body) -> Row:
+    spec = body.get("spec", {})
+    targets = ("clusterQueues", "clusterQueueSelector", "cohorts")
+    selected = ["(by label)"] if "clusterQueueSelector" in spec else []
+    return {
+        "CLUSTERQUEUES": _lines([*spec.get("clusterQueues", ()), *selected]),
+        "COHORTS": _lines(spec.get("cohorts", ())),
+        "SECTIONS": _lines(sorted(section for section in spec if section not in targets)),
+    }
+
+
 def _event(body: Body) -> Row:
     subject = f"{_at(body, 'involvedObject', 'kind')} {_at(body, 'involvedObject', 'name')}"
     return _created(body) | {
@@ -123,6 +134,7 @@ _COLUMNS: dict[Kind, Callable[[Body], Row]] = {
     kinds.CLUSTER_QUEUE: _cluster_queue,
     kinds.LOCAL_QUEUE: _local_queue,
     kinds.RESOURCE_FLAVOR: _flavor,
+    kinds.QUEUE_POLICY: _policy,
     kinds.NODE: _node,
     kinds.EVENT: _event,
     kinds.WORKLOAD_PRIORITY_CLASS: _priority,

@@ -6,13 +6,13 @@ from pathlib import Path
 import yaml
 
 from crds import kinds
-from crds.kinds import KUEUE_GROUP, Body, Kind
+from crds.kinds import KUEUE_GROUP, MUSTER_GROUP, Body, Kind
 from crds.meta import OPEN
 from crds.registry import MODELS
 from crds.schema import schema_of
 
 _HEADER = "# Generated from the models by `python -m crds.definitions`.\n"
-_KINDS = [kind for kind in MODELS if kind.group == KUEUE_GROUP]
+_KINDS = [kind for kind in MODELS if kind.group in (KUEUE_GROUP, MUSTER_GROUP)]
 
 
 def _column(name: str, path: str, type: str = "string", *, wide: bool = False) -> Body:
@@ -41,6 +41,11 @@ _COLUMNS = {
         _column("Age", ".metadata.creationTimestamp", "date"),
     ],
     kinds.WORKLOAD_PRIORITY_CLASS: [_column("Value", ".value", "integer")],
+    kinds.QUEUE_POLICY: [
+        _column("ClusterQueues", ".spec.clusterQueues"),
+        _column("Cohorts", ".spec.cohorts"),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+    ],
 }
 
 

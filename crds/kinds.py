@@ -7,6 +7,7 @@ Body = dict[str, Any]
 """An object, or a part of one, as decoded JSON."""
 
 KUEUE_GROUP = "kueue.x-k8s.io"
+MUSTER_GROUP = "muster.dev"
 
 
 class Key(NamedTuple):
@@ -53,6 +54,10 @@ WORKLOAD = _kueue(
 WORKLOAD_PRIORITY_CLASS = _kueue("WorkloadPriorityClass", "workloadpriorityclasses", "wpc")
 TOPOLOGY = _kueue("Topology", "topologies", "topo")
 ADMISSION_CHECK = _kueue("AdmissionCheck", "admissionchecks", "ac", status=True)
+
+QUEUE_POLICY = Kind(
+    MUSTER_GROUP, "v1alpha1", "QueuePolicy", "queuepolicies", has_status=True, short_names=("qp",)
+)
 
 NODE = Kind("", "v1", "Node", "nodes", has_status=True, short_names=("no",))
 POD = Kind("", "v1", "Pod", "pods", namespaced=True, has_status=True, short_names=("po",))

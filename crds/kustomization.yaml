@@ -10,3 +10,4 @@ resources:
 - generated/workloadpriorityclasses.yaml
 - generated/topologies.yaml
 - generated/admissionchecks.yaml
+- generated/queuepolicies.yaml

@@ -9,6 +9,7 @@ from crds.flavors import ResourceFlavor
 from crds.kinds import Key, Kind
 from crds.manifests import Manifest
 from crds.meta import Resource
+from crds.policy import QueuePolicy
 from crds.queues import ClusterQueue, Cohort, LocalQueue
 from crds.registry import salvage
 from crds.workload import Workload
@@ -50,6 +51,9 @@ def _references(resource: Resource) -> Iterator[tuple[str, Kind, str]]:
                 )
         case LocalQueue():
             yield "spec.clusterQueue", kinds.CLUSTER_QUEUE, resource.spec.cluster_queue
+        case QueuePolicy():
+            for q, queue in enumerate(resource.spec.cluster_queues):
+                yield f"spec.clusterQueues[{q}]", kinds.CLUSTER_QUEUE, queue
         case ResourceFlavor():
             yield "spec.topologyName", kinds.TOPOLOGY, resource.spec.topology_name
         case Workload():

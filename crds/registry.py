@@ -13,6 +13,7 @@ from crds.explain import explain
 from crds.flavors import ResourceFlavor, Topology
 from crds.kinds import Body, Kind
 from crds.meta import Model, Resource
+from crds.policy import QueuePolicy
 from crds.priority import WorkloadPriorityClass
 from crds.queues import ClusterQueue, Cohort, LocalQueue
 from crds.workload import Workload
@@ -26,6 +27,7 @@ MODELS: dict[Kind, type[Resource]] = {
     kinds.WORKLOAD_PRIORITY_CLASS: WorkloadPriorityClass,
     kinds.TOPOLOGY: Topology,
     kinds.ADMISSION_CHECK: AdmissionCheck,
+    kinds.QUEUE_POLICY: QueuePolicy,
     kinds.NODE: Node,
     kinds.POD: Pod,
     kinds.NAMESPACE: Namespace,

@@ -14,7 +14,10 @@ _MAX_SPARE = 2**44
 
 
 class Capacity:
-    """`pods[depth][domain]` counts whole slices only, so any multiple of the slice size up to it fits."""
+    """`pods[depth][domain]` counts whole slices within the group's spreading limits.
+
+    Any multiple of the slice size up to it fits.
+    """
 
     def __init__(self, view: TopologyView, group: PodGroup, region: Region, room: FreeRoom) -> None:
         self.region = region
@@ -22,6 +25,10 @@ class Capacity:
         for piece in group.slices:
             depth = view.depth(piece.level)
             self.slice_sizes[depth] = lcm(piece.size, self.slice_sizes.get(depth, 1))
+        self.limits: dict[int, int] = {}
+        for spread in group.spreads:
+            depth = view.depth(spread.level)
+            self.limits[depth] = min(max(spread.max_pods, 0), self.limits.get(depth, MAX_PODS))
         fits = room.fits(group.demand, region.nodes)
         fits[view.verdicts(group.nodes)[region.nodes] != 0] = 0
         self.pods = self._sum_upwards(fits)
@@ -45,13 +52,17 @@ class Capacity:
         needed: Ints = np.searchsorted(running, running[firsts] + count) - firsts
         return needed
 
+    def _limit(self, depth: int) -> int:
+        """A limit on a domain is also one on each domain inside it."""
+        return min((most for wider, most in self.limits.items() if wider <= depth), default=MAX_PODS)
+
     def _sum_upwards(self, fits: Ints) -> list[Ints]:
-        pods = [fits]
+        pods = [np.minimum(fits, self._limit(self.region.node_depth)) if self.limits else fits]
         unit = 1
         for depth in reversed(range(self.region.node_depth)):
             totals = self.region.totals(pods[-1], depth + 1, depth)
             if totals is not pods[-1]:
-                totals = np.minimum(totals, MAX_PODS)
+                totals = np.minimum(totals, self._limit(depth))
             unit = lcm(unit, self.slice_sizes.get(depth, 1))
             if unit > 1:
                 totals = totals - totals % unit if unit <= MAX_PODS else np.zeros_like(totals)

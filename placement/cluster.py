@@ -1,10 +1,11 @@
 """All nodes and what is used on them. Flavors share it, so a node is never promised twice."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from crds.core import Node
 from placement.fleet import Fleet
-from placement.groups import Load
+from placement.groups import Load, NodeFilter
 from placement.nodes import NodeFacts
 from placement.room import Layer
 from placement.view import TopologyView
@@ -42,6 +43,12 @@ class Cluster:
 
     def knows(self, name: str) -> bool:
         return name in self._fleet.nodes
+
+    def has_failed(self, node: str, nodes: NodeFilter) -> Literal["gone", "unfit"] | None:
+        """Why a pod with this filter cannot stay on the node, if it cannot."""
+        if node not in self._fleet.nodes:
+            return "gone"
+        return None if self._fleet.nodes[node].keeps(nodes) else "unfit"
 
     def has_room_for(self, load: Load, layers: Layer) -> bool:
         return self._fleet.room.takes(load, layers)

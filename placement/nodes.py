@@ -28,6 +28,7 @@ class NodeFacts:
     name: str
     labels: Mapping[str, str]
     taints: frozenset[Taint]
+    ready: bool
     available: bool
     allocatable: Mapping[str, int]
 
@@ -37,6 +38,7 @@ class NodeFacts:
             name=node.metadata.name,
             labels=node.metadata.labels,
             taints=frozenset(taint for taint in node.spec.taints if taint.effect in _REPELLING_EFFECTS),
+            ready=node.ready,
             available=node.ready and not node.spec.unschedulable,
             allocatable={
                 resource: to_units(resource, quantity.value)
@@ -62,9 +64,13 @@ class NodeFacts:
         if wanted.terms and not any(self._matches(term) for term in wanted.terms):
             return Verdict.AFFINITY
         for taint in self.taints:
-            if not any(toleration.tolerates(taint) for toleration in wanted.tolerations):
+            if not _tolerates(wanted, taint):
                 return Verdict.TAINT
         return Verdict.ALLOWED
+
+    def keeps(self, wanted: NodeFilter) -> bool:
+        """Whether a pod that is here already can stay. A cordon or a NoSchedule taint only bars new ones."""
+        return self.ready and all(_tolerates(wanted, t) for t in self.taints if t.effect == "NoExecute")
 
     def _matches(self, term: NodeSelectorTerm) -> bool:
         # As in kube-scheduler, an empty term matches no node.
@@ -73,3 +79,7 @@ class NodeFacts:
             and all(requirement.matches(self.labels) for requirement in term.match_expressions)
             and all(requirement.matches({"metadata.name": self.name}) for requirement in term.match_fields)
         )
+
+
+def _tolerates(wanted: NodeFilter, taint: Taint) -> bool:
+    return any(toleration.tolerates(taint) for toleration in wanted.tolerations)

@@ -59,10 +59,11 @@ def pack(capacity: Capacity, depth: int, domain: int, count: int, *, close: bool
 def _descend(
     capacity: Capacity, depth: int, domain: int, count: int, close: bool
 ) -> Iterator[tuple[Ints, Ints]]:
-    # Counts are settled only at slice levels and on nodes. Between them just the domains are chosen,
-    # which leaves the next level the pick of all their parts.
+    # Counts are settled only at slice and spreading levels and on nodes. Between them just the domains are
+    # chosen, which leaves the next level the pick of all their parts.
     region = capacity.region
-    stop = min((deeper for deeper in capacity.slice_sizes if deeper > depth), default=region.node_depth)
+    settled = (*capacity.slice_sizes, *capacity.limits)
+    stop = min((deeper for deeper in settled if deeper > depth), default=region.node_depth)
     if close:
         chosen = np.array([domain])
         for deeper in range(depth + 1, stop + 1):

@@ -7,6 +7,7 @@ from enum import Flag
 import numpy as np
 from numpy.typing import NDArray
 
+from placement.constraints import is_synthetic
 from placement.groups import Load
 
 Ints = NDArray[np.int64]
@@ -28,6 +29,7 @@ class Layer(Flag):
 
 _ROWS = {Layer.NOW: (0,), Layer.SETTLED: (1,), Layer.BOTH: (0, 1), Layer.IDLE: (2,)}
 _ALL_ROWS = (0, 1, 2)
+_CACHED_COLUMNS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,8 @@ class RoomTable:
         self._vacant: list[int] = []
         self._width = 64
         self._free: dict[str, Ints] = {}
+        # Nearly every job can have a synthetic resource of its own, so those get no column.
+        self._claimed: dict[tuple[int, str], set[str]] = {}
 
     def slot(self, node: str) -> int:
         return self._slots[node]
@@ -103,6 +107,9 @@ class RoomTable:
         """A copy of the free room of the nodes in `slots`; for both layers, the smaller."""
         units = np.empty((len(resources), len(slots)), dtype=np.int64)
         for resource, out in zip(resources, units, strict=True):
+            if is_synthetic(resource):
+                out[:] = self._unclaimed(resource, layers)[slots]
+                continue
             column = self._column(resource)
             free = np.minimum(column[0], column[1]) if layers is Layer.BOTH else column[_ROWS[layers][0]]
             # Slots are always in range; the default mode would copy through a buffer.
@@ -117,20 +124,42 @@ class RoomTable:
                 used[resource] = total
             if slot is not None and resource in self._free:
                 self._free[resource][row, slot] = self._left(node, resource, row)
+            elif is_synthetic(resource):
+                self._note_claim(node, (row, resource), total > 0)
         if not used:
             del self._used[row][node]
 
+    def _note_claim(self, node: str, key: tuple[int, str], is_held: bool) -> None:
+        holders = self._claimed.setdefault(key, set())
+        if is_held:
+            holders.add(node)
+        else:
+            holders.discard(node)
+        if not holders:
+            del self._claimed[key]
+
+    def _unclaimed(self, resource: str, layers: Layer) -> Ints:
+        free = np.ones(self._width, dtype=np.int64)
+        for row in _ROWS[layers]:
+            holders = self._claimed.get((row, resource), ())
+            free[[self._slots[node] for node in holders if node in self._slots]] = 0
+        return free
+
     def _left(self, node: str, resource: str, row: int) -> int:
         used = self._used[row].get(node)
-        left = self._allocatable[node].get(resource, 0) - (max(used.get(resource, 0), 0) if used else 0)
+        offered = self._allocatable[node].get(resource) or int(is_synthetic(resource))
+        left = offered - (max(used.get(resource, 0), 0) if used else 0)
         return 0 if left < 0 else min(left, MAX_UNITS)
 
     def _column(self, resource: str) -> Ints:
         """Built on first use, so resources that no gang asks for cost nothing."""
-        if resource not in self._free:
+        column = self._free.pop(resource, None)
+        if column is None:
             column = np.zeros((len(_ALL_ROWS), self._width), dtype=np.int64)
             slots = list(self._slots.values())
             for row in _ALL_ROWS:
                 column[row, slots] = [self._left(node, resource, row) for node in self._slots]
-            self._free[resource] = column
-        return self._free[resource]
+            if len(self._free) >= _CACHED_COLUMNS:
+                del self._free[next(iter(self._free))]
+        self._free[resource] = column
+        return column

@@ -1,7 +1,7 @@
 """One flavor's nodes, laid out for the search."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,13 +88,18 @@ class TopologyView:
                 verdicts[position] = node.verdict(wanted)
 
     def assignment(self, pods: Iterable[tuple[str, int]]) -> TopologyAssignment:
-        """One group's placed pods as they are stored: by hostname alone if that is the last level."""
+        """One group's placed pods as they are stored.
+
+        If the last level is the hostname, it is the only one kept, and the order stays, since ranks follow it.
+        """
+        if self.levels[-1:] == (HOSTNAME,):
+            hosts = [((self._hostname(name),), count) for name, count in pods]
+            return TopologyAssignment.of((HOSTNAME,), hosts)
         layout = self.layout
-        first = len(self.levels) - 1 if self.levels[-1:] == (HOSTNAME,) else 0
         counts: Counter[Path] = Counter()
         for position, count in sorted((layout.positions[name], count) for name, count in pods):
-            counts[layout.paths[position][first:]] += count
-        return TopologyAssignment.of(self.levels[first:], list(counts.items()))
+            counts[layout.paths[position]] += count
+        return TopologyAssignment.of(self.levels, list(counts.items()))
 
     def locate(self, assignment: TopologyAssignment, group: PodGroup) -> NodePods:
         """The nodes to charge for a stored assignment, whatever their state.
@@ -104,18 +109,29 @@ class TopologyView:
         """
         levels = tuple(assignment.levels)
         by_hostname = levels[-1:] == (HOSTNAME,)
-        counts: Counter[Path] = Counter()
-        for path, count in assignment.domains():
-            counts[path[-1:] if by_hostname else path] += count
-        located: list[tuple[str, int]] = []
-        for path, count in (+counts).items():
-            nodes = self._fleet.in_domain((HOSTNAME,) if by_hostname else levels, path)
-            members = [node for node in nodes if node.has_labels(self._node_labels)]
-            if by_hostname and not members:
-                located.append((nodes[0].name if nodes else path[0], count))
-            elif members:
-                located += self._repack(members, group, count)
-        return tuple(located)
+        domains = [(path[-1:] if by_hostname else path, n) for path, n in assignment.domains() if n > 0]
+        totals: Counter[Path] = Counter()
+        for path, count in domains:
+            totals[path] += count
+        # A domain that is listed twice is packed once, and each entry takes the next of its pods.
+        shares = {
+            path: self._share_out((HOSTNAME,) if by_hostname else levels, path, group, total)
+            for path, total in totals.items()
+        }
+        return tuple(entry for path, count in domains for entry in _take_first(shares[path], count))
+
+    def _share_out(
+        self, levels: tuple[str, ...], path: Path, group: PodGroup, count: int
+    ) -> list[tuple[str, int]]:
+        nodes = self._fleet.in_domain(levels, path)
+        if members := [node for node in nodes if node.has_labels(self._node_labels)]:
+            return self._repack(members, group, count)
+        return [(nodes[0].name if nodes else path[0], count)] if levels == (HOSTNAME,) else []
+
+    def _hostname(self, name: str) -> str:
+        """A node that is gone stands for itself, as in `locate`."""
+        node = self._fleet.nodes.get(name)
+        return name if node is None else node.labels.get(HOSTNAME, name)
 
     def _path(self, node: NodeFacts) -> Path | None:
         return node.path(self.levels) if node.has_labels(self._node_labels) else None
@@ -134,3 +150,12 @@ class TopologyView:
         each, extra = divmod(count, len(nodes))
         shares = [pods + each + (index < extra) for index, pods in enumerate(taken)]
         return [(node.name, pods) for node, pods in zip(nodes, shares, strict=True) if pods]
+
+
+def _take_first(pods: list[tuple[str, int]], count: int) -> Iterator[tuple[str, int]]:
+    while pods and count:
+        name, held = pods.pop(0)
+        if held > count:
+            pods.insert(0, (name, held - count))
+        yield name, min(held, count)
+        count -= min(held, count)

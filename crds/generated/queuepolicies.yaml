@@ -1,0 +1,291 @@
+# Generated from the models by `python -m crds.definitions`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queuepolicies.muster.dev
+spec:
+  group: muster.dev
+  scope: Cluster
+  names:
+    kind: QueuePolicy
+    listKind: QueuePolicyList
+    singular: queuepolicy
+    plural: queuepolicies
+    shortNames:
+    - qp
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: ClusterQueues
+      type: string
+      jsonPath: .spec.clusterQueues
+    - name: Cohorts
+      type: string
+      jsonPath: .spec.cohorts
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Muster's own settings for some ClusterQueues and cohorts.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Whom the policy is for, and its sections. A section that is absent is inherited from the
+              cohorts.
+            properties:
+              clusterQueues:
+                description: ClusterQueues, by name.
+                maxItems: 1024
+                type: array
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+              clusterQueueSelector:
+                description: ClusterQueues, by their labels.
+                properties:
+                  matchLabels:
+                    description: Labels to have.
+                    type: object
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                  matchExpressions:
+                    description: Tests to pass.
+                    type: array
+                    items:
+                      description: A test of one label.
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: The test.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          type: array
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                      required:
+                      - key
+                      - operator
+                      type: object
+                type: object
+              cohorts:
+                description: Cohorts, with all that is below them.
+                maxItems: 1024
+                type: array
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+              placement:
+                description: How to choose among the placements that meet a Workload's constraints.
+                properties:
+                  weights:
+                    description: How much each part of a placement's cost counts.
+                    properties:
+                      proximity:
+                        description: For the links between the pods. 1 by default.
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                      packing:
+                        description: For the room left in the domains that they use. 1 by default.
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                    type: object
+                  preferredNodeLabels:
+                    description: Labels that make a node a better choice.
+                    maxItems: 8
+                    type: array
+                    items:
+                      description: A label that the pods' nodes should have.
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        value:
+                          description: Its value; any if absent.
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          type: string
+                        weight:
+                          description: How many links of cost 1 it is worth. 10 by default.
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                      required:
+                      - key
+                      type: object
+                  linkCosts:
+                    description: The costs of the network.
+                    maxItems: 256
+                    type: array
+                    items:
+                      description: What it costs to cross from one domain of a level to another.
+                      properties:
+                        level:
+                          description: The level's node label. A Topology that lacks it ignores the entry.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        between:
+                          description: Two domains, each a label value or a path such as b1/r1; all others if absent.
+                          maxItems: 2
+                          minItems: 2
+                          type: array
+                          x-kubernetes-validations:
+                          - message: name two different domains
+                            rule: size(self) != 2 || self[0] != self[1]
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                        cost:
+                          description: The cost. A link that is not listed costs 1.
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                      required:
+                      - level
+                      - cost
+                      type: object
+                type: object
+              defragmentation:
+                description: Whether restartable Workloads may be moved to open a domain for a gang.
+                properties:
+                  enabled:
+                    description: Whether they may. False by default.
+                    type: boolean
+                  maxMoves:
+                    description: The most Workloads to move for one gang. 8 by default.
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                type: object
+              tpuLabels:
+                description: The keys by which nodes and pods describe TPUs.
+                properties:
+                  resource:
+                    description: The resource that counts chips.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  generation:
+                    description: The node label that names the generation.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  shape:
+                    description: The node label with the shape of the node's slice.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  slice:
+                    description: The node label that tells multi-host slices apart.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  block:
+                    description: The node label within which cubes can be joined.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  subSlice:
+                    description: The node label that names a part of a two-dimensional slice.
+                    maxLength: 317
+                    pattern: ^[-A-Za-z0-9_./]*\{shape\}[-A-Za-z0-9_.]*$
+                    type: string
+                  partition:
+                    description: The node label that names a cube, or a part of one.
+                    maxLength: 317
+                    pattern: ^[-A-Za-z0-9_./]*\{shape\}[-A-Za-z0-9_.]*$
+                    type: string
+                  cubeState:
+                    description: The node label with its cube's health.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  shapeAnnotation:
+                    description: The pod annotation that asks for a sub-slice or for joined cubes.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: set clusterQueues, cohorts or clusterQueueSelector; the selector {} takes every queue
+              rule: has(self.clusterQueueSelector) || has(self.clusterQueues) && size(self.clusterQueues) > 0 ||
+                has(self.cohorts) && size(self.cohorts) > 0
+          status:
+            description: What Muster makes of the policy.
+            properties:
+              conditions:
+                description: The object's state, by type.
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                items:
+                  description: One observation about an object.
+                  properties:
+                    type:
+                      description: What is observed.
+                      maxLength: 316
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, as one word for programs.
+                      maxLength: 1024
+                      type: string
+                    message:
+                      description: Why, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that was observed.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  type: object
+            type: object
+        required:
+        - spec
+        type: object
