@@ -21,6 +21,15 @@ def is_elastic(gang: Gang) -> bool:
     return _fewest_children(gang) < len(gang.children) or any(map(is_elastic, gang.children))
 
 
+def meets_minimums(gang: Gang, counts: Mapping[str, int]) -> bool:
+    """Whether the gang accepts this size: each child is either dropped whole or meets its own minimums."""
+    if isinstance(gang, PodGroup):
+        return _fewest_pods(gang) <= counts.get(gang.name, 0) <= gang.count
+    dropped = [child for child in gang.children if not meets_minimums(child, counts)]
+    has_strays = any(counts.get(group.name) for child in dropped for group in groups_of(child))
+    return not has_strays and len(gang.children) - len(dropped) >= _fewest_children(gang)
+
+
 def resized(gang: Gang, counts: Mapping[str, int]) -> Gang:
     """The rigid gang with these pod counts. The groups of a dropped child stay, with no pods."""
     if isinstance(gang, PodGroup):

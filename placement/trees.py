@@ -27,7 +27,7 @@ _PREFERRED_DOMAINS = 8
 
 
 class _Taken:
-    """The plans of the siblings placed so far. With a depth `apart`, each takes all the room of its domain."""
+    """The plans of the siblings placed so far. With a depth `apart`, each takes its whole domain."""
 
     def __init__(self, view: TopologyView, room: FreeRoom, apart: int) -> None:
         self.room = room

@@ -1,0 +1,132 @@
+"""How often the search reaches its work limit on tight fleets that are built around a placement."""
+
+from collections import Counter
+from dataclasses import dataclass
+from random import Random
+from statistics import median
+from time import process_time
+
+from benchmarks.fleet import BLOCK, GPU, GPUS_PER_NODE, LEVELS, RACK, ready_node
+from crds.core import Node
+from placement.answers import LimitReached, Placed, Undecided
+from placement.cluster import Cluster
+from placement.exact import solve
+from placement.groups import GroupTree, PodGroup, Slice
+from placement.room import Layer
+from placement.search import place
+
+NODES = 200
+CASES = 40
+
+_NODES_PER_RACK = 8
+_RACKS_PER_BLOCK = 5
+_GPUS_AND_CPUS = ((1, 4), (1, 24), (2, 8), (2, 30), (3, 12), (4, 16), (4, 48), (5, 20), (6, 36))
+
+
+@dataclass(frozen=True, slots=True)
+class Family:
+    """The gang's pod sets share a domain of `level`, or with `apart` each needs one of its own choice."""
+
+    title: str
+    level: str | None
+    sets: tuple[int, ...] = (2, 3, 4)
+    apart: bool = False
+    slices: bool = False
+
+
+FAMILIES = (
+    Family("2 to 4 pod sets in one rack", RACK),
+    Family("2 to 4 pod sets in one block", BLOCK),
+    Family("2 to 4 pod sets, each in a block", BLOCK, apart=True),
+    Family("2 to 4 pod sets on every node", None),
+    Family("5 to 8 pod sets on every node", None, sets=(5, 6, 7, 8)),
+    Family("2 to 4 sliced pod sets on every node", None, slices=True),
+)
+
+
+def tight_case(family: Family, size: int, seed: int) -> tuple[list[Node], GroupTree]:
+    """Pods are dealt onto one domain's nodes, which get little or no more room than that.
+
+    Every other domain is dealt the same way and then loses a little, so that it nearly fits.
+    """
+    random = Random(seed)
+    shapes = random.sample(_GPUS_AND_CPUS, random.choice(family.sets))
+    span = {RACK: _NODES_PER_RACK, BLOCK: _NODES_PER_RACK * _RACKS_PER_BLOCK, None: size}[family.level]
+    span = min(span, size)
+    fills = [_fill(shapes, random) for _ in range(span)]
+    unit = 2 if family.slices else 1
+    for first in range(0, span, _NODES_PER_RACK):
+        _trim(fills[first : first + _NODES_PER_RACK], unit)
+    home = random.randrange(size // span)
+    nodes = []
+    for index in range(size):
+        fill = fills[index % span] if index // span == home else random.choice(fills)
+        gpus, cpus = (sum(shapes[kind][axis] * pods for kind, pods in fill.items()) for axis in (0, 1))
+        gpus = min(gpus + (random.random() < 0.15), GPUS_PER_NODE)
+        rack = index // _NODES_PER_RACK
+        labels = {BLOCK: f"b{rack // _RACKS_PER_BLOCK}", RACK: f"r{rack}"}
+        room = {GPU: str(gpus), "cpu": str(cpus + random.choice((0, 0, 4, 8))), "pods": "110"}
+        nodes.append(ready_node(f"n{index}", labels, room))
+    own, shared = (family.level, None) if family.apart else (None, family.level)
+    slices = (Slice(RACK, unit),) if family.slices else ()
+    groups = (
+        PodGroup(
+            f"set-{kind}",
+            pods,
+            (("cpu", shapes[kind][1] * 1000), (GPU, shapes[kind][0])),
+            required=own,
+            slices=slices,
+        )
+        for kind, pods in sorted(sum(fills, Counter[int]()).items())
+    )
+    return nodes, GroupTree("gang", tuple(groups), required=shared)
+
+
+def _fill(shapes: list[tuple[int, int]], random: Random) -> Counter[int]:
+    """Random pods, by their shape's index, until no more fit the GPUs of one node."""
+    fill, free = Counter[int](), GPUS_PER_NODE
+    while kinds := [kind for kind, (gpus, _) in enumerate(shapes) if gpus <= free]:
+        kind = random.choice(kinds)
+        fill[kind] += 1
+        free -= shapes[kind][0]
+    return fill
+
+
+def _trim(rack: list[Counter[int]], unit: int) -> None:
+    """Leave whole slices of each shape."""
+    for kind, pods in sum(rack, Counter[int]()).items():
+        for _ in range(pods % unit):
+            next(fill for fill in rack if fill[kind])[kind] -= 1
+
+
+def _row(family: Family) -> str:
+    outcomes: Counter[str] = Counter()
+    quick, exact = [], []
+    for seed in range(CASES):
+        nodes, gang = tight_case(family, NODES, seed)
+        cluster = Cluster()
+        for node in nodes:
+            cluster.set_node(node)
+        view = cluster.view(LEVELS, {})
+        start = process_time()
+        first = place(view, gang, Layer.BOTH)
+        quick.append(process_time() - start)
+        last = solve(first.problem) if isinstance(first, Undecided) else first
+        if isinstance(first, Undecided):
+            exact.append(process_time() - start - quick[-1])
+        assert isinstance(last, Placed | LimitReached), f"{family.title}, seed {seed}: {last.describe()}"
+        outcomes["limit" if isinstance(last, LimitReached) else "quick" if last is first else "exact"] += 1
+    shares = (f"{outcomes[name] / CASES:.0%}" for name in ("quick", "exact", "limit"))
+    times = (f"{median(each) * 1000:.0f} / {max(each) * 1000:.0f}" if each else "" for each in (quick, exact))
+    return f"| {' | '.join((family.title, *shares, *times))} |"
+
+
+def main() -> None:
+    print(f"| {CASES} cases each, {NODES} nodes | Fast path | Exact search | Limit reached ", end="")
+    print("| Fast path, median / most (ms) | Exact search, median / most (ms) |\n|---|---|---|---|---|---|")
+    for family in FAMILIES:
+        print(_row(family), flush=True)
+
+
+if __name__ == "__main__":
+    main()

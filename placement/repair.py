@@ -1,0 +1,213 @@
+"""Moves a gang's pods off failed nodes while the others stay."""
+
+from collections.abc import Collection, Iterator, Mapping
+from itertools import groupby
+from math import lcm
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placement.answers import NoPlacement, Placed
+from placement.elastic import resized
+from placement.groups import Gang, NodePods, PodGroup, groups_of
+from placement.ranks import NOWHERE, Ranks, togetherness
+from placement.room import FreeRoom, Ints
+from placement.search import simplified
+from placement.shortfall import unfit_request
+from placement.view import TopologyView
+
+# Counted in dead ends, so the answer does not depend on the machine's speed.
+_MAX_DEAD_ENDS = 1000
+_NODES_PER_DEAD_END = 2000
+
+
+class _Lost(NamedTuple):
+    group: PodGroup
+    rank: int
+    kind: tuple[str, int]
+    """Equal for interchangeable pods: those of one group that share all their slices."""
+
+
+class _Tie(NamedTuple):
+    """The pods that must share a domain with one pod, those of its own group among them, and their rivals."""
+
+    level: str
+    fellows: Ints
+    own: Ints
+    rivals: Ints
+
+
+def repair(
+    view: TopologyView, gang: Gang, pods: Mapping[str, NodePods], failed: Collection[str], room: FreeRoom
+) -> Placed | NoPlacement:
+    """Replacements take the ranks of the lost pods. `room` is what is free with the survivors charged.
+
+    The gang keeps the size that `pods` has. A refusal says so if the search was cut short.
+    """
+    failed = frozenset(failed)
+    if not any(node in failed and count for entries in pods.values() for node, count in entries):
+        return Placed(dict(pods))
+    gang = simplified(resized(gang, {name: sum(n for _, n in entries) for name, entries in pods.items()}))
+    if refusal := unfit_request(view, gang):
+        return refusal
+    search = _Repair(view, gang, pods, failed, room)
+    if refusal := search.run():
+        return refusal
+    return Placed({name: tuple(search.entries(name, entries)) for name, entries in pods.items()})
+
+
+class _Repair:
+    """Depth-first, one lost pod at a time."""
+
+    def __init__(
+        self,
+        view: TopologyView,
+        gang: Gang,
+        pods: Mapping[str, NodePods],
+        failed: frozenset[str],
+        room: FreeRoom,
+    ) -> None:
+        self._view, self._gang, self._failed = view, gang, failed
+        self._region = view.layout.region
+        self._room = FreeRoom(room.resources, room.units.copy())
+        self._room.units[:, [view.layout.positions[n] for n in failed if n in view.layout.positions]] = 0
+        self._ranks = Ranks(view, gang, pods)
+        self._rules = list(togetherness(gang))
+        self._lost: list[_Lost] = []
+        for group in sorted(groups_of(gang), key=lambda group: int(self._fits(group).sum())):
+            entries = pods[group.name]
+            lost = np.flatnonzero(np.repeat([node in failed for node, _ in entries], [n for _, n in entries]))
+            self._ranks.nodes[group.name][lost] = NOWHERE
+            unit = self._smallest_run(group)
+            self._lost += (_Lost(group, rank, (group.name, rank // unit)) for rank in lost.tolist())
+        levels = [rule.level for rule in self._rules]
+        for group in groups_of(gang):
+            levels += [piece.level for piece in group.slices if piece.size > 1]
+            levels += [spread.level for spread in group.spreads]
+        self._cell_depth = max(map(view.depth, levels), default=0)
+        self._furthest = (0, 0)
+
+    def run(self) -> NoPlacement | None:
+        if not self._ranks.keep_the_rules():
+            return self._refusal("the pods that stay already break its topology request")
+        patience = _MAX_DEAD_ENDS // (1 + self._region.size // _NODES_PER_DEAD_END)
+        stack = [self._moves(0, [])]
+        while stack and patience:
+            barred = next(stack[-1], None)
+            if barred is None:
+                stack.pop()
+                patience -= 1
+            elif len(stack) == len(self._lost):
+                return None
+            else:
+                stack.append(self._moves(len(stack), barred))
+        if stack:
+            return self._refusal("the search for replacements reached its work limit")
+        return self._refusal("too few spare nodes are in reach of the pods that stay")
+
+    def entries(self, group: str, before: NodePods) -> Iterator[tuple[str, int]]:
+        rank = 0
+        for node, count in before:
+            if node not in self._failed:
+                yield node, count
+            elif count:
+                moved = self._ranks.nodes[group][rank : rank + count].tolist()
+                yield from ((self._view.layout.names[new], len(list(run))) for new, run in groupby(moved))
+            rank += count
+
+    def _moves(self, index: int, barred: list[int]) -> Iterator[list[int]]:
+        """Put a pod on each possible node in turn. Yields the nodes that failed it, and so fail its like."""
+        pod = self._lost[index]
+        if index == 0 or self._lost[index - 1].kind != pod.kind:
+            barred = []
+        barred, tried = list(barred), set()
+        for node in map(int, self._candidates(index, barred)):
+            if (kind := self._kind_of(node)) not in tried:
+                tried.add(kind)
+                self._move(pod, node, 1)
+                yield barred
+                self._move(pod, node, -1)
+            barred.append(node)
+
+    def _move(self, pod: _Lost, node: int, sign: int) -> None:
+        self._room.take(pod.group.demand, np.array([node]), np.array([sign]))
+        self._ranks.nodes[pod.group.name][pod.rank] = node if sign > 0 else NOWHERE
+
+    def _kind_of(self, node: int) -> tuple[int, ...]:
+        """Equal for nodes that can be swapped."""
+        cell = self._region.owners(self._region.node_depth, np.array([node]), self._cell_depth)
+        allowed = (self._view.verdicts(group.nodes)[node] == 0 for group in groups_of(self._gang))
+        return (*cell.tolist(), *self._room.units[:, node].tolist(), *map(int, allowed))
+
+    def _candidates(self, index: int, barred: list[int]) -> Ints:
+        """The nodes that a pod may move to: the nearest to its neighbours in rank, then the fullest."""
+        pod = self._lost[index]
+        fits = self._fits(pod.group)
+        placed = self._ranks.nodes[pod.group.name]
+        for spread in pod.group.spreads:
+            domains = self._domain_of_each_node(spread.level)
+            crowd = np.bincount(self._ranks.domains(placed, spread.level), minlength=domains[-1] + 1)
+            fits = np.minimum(fits, spread.max_pods - crowd[domains])
+        allowed = fits > 0
+        allowed[barred] = False
+        for tie in self._ties(pod):
+            allowed &= self._within(tie, fits)
+        waiting = sum(other.kind == pod.kind for other in self._lost[index:])
+        room = int(fits[allowed].sum())
+        self._furthest = max(self._furthest, (index, min(room, waiting - 1)))
+        nodes = np.flatnonzero(allowed & (room >= waiting))
+        return nodes[np.lexsort((fits[nodes], *self._distances(pod, nodes)))]
+
+    def _ties(self, pod: _Lost) -> Iterator[_Tie]:
+        own = self._ranks.nodes[pod.group.name]
+        for rule in self._rules:
+            if pod.group.name in rule.groups:
+                yield _Tie(
+                    rule.level, self._ranks.nodes_of(rule.groups), own, self._ranks.nodes_of(rule.rivals)
+                )
+        for piece in pod.group.slices:
+            size = self._run_size(pod.group, piece.level)
+            run = own[pod.rank - pod.rank % size :][:size]
+            yield _Tie(piece.level, run, run, run[:0])
+
+    def _within(self, tie: _Tie, fits: Ints) -> NDArray[np.bool_]:
+        domains = self._domain_of_each_node(tie.level)
+        if len(taken := self._ranks.domains(tie.fellows, tie.level)):
+            return np.equal(domains, taken[0])
+        room = self._region.totals(fits, self._region.node_depth, self._view.depth(tie.level))
+        roomy = room >= len(tie.own)
+        roomy[self._ranks.domains(tie.rivals, tie.level)] = False
+        return roomy[domains]
+
+    def _distances(self, pod: _Lost, nodes: Ints) -> list[Ints]:
+        """Level by level, the widest last: whether a node is outside the domain of the nearest rank."""
+        own = self._ranks.nodes[pod.group.name]
+        around = np.concatenate((own[: pod.rank][::-1], own[pod.rank :], *self._ranks.nodes.values()))
+        nearest = around[around != NOWHERE][:1]
+        return [
+            (self._ranks.domains(nodes, level) != self._ranks.domains(nearest, level)).astype(np.int64)
+            for level in reversed(self._view.levels if len(nearest) else ())
+        ]
+
+    def _fits(self, group: PodGroup) -> Ints:
+        return np.where(self._view.verdicts(group.nodes) == 0, self._room.fits(group.demand), 0)
+
+    def _domain_of_each_node(self, level: str) -> Ints:
+        return self._ranks.domains(np.arange(self._region.size), level)
+
+    def _run_size(self, group: PodGroup, level: str) -> int:
+        """Slices at narrower levels chain those that they straddle into one domain."""
+        depth = self._view.depth
+        return lcm(*(piece.size for piece in group.slices if depth(piece.level) >= depth(level)))
+
+    def _smallest_run(self, group: PodGroup) -> int:
+        sizes = (self._run_size(group, piece.level) for piece in group.slices)
+        return min((size for size in sizes if size > 1), default=group.count)
+
+    def _refusal(self, obstacle: str) -> NoPlacement:
+        index, more = self._furthest
+        group = self._lost[index].group
+        needed = sum(pod.group is group for pod in self._lost)
+        found = sum(pod.group is group for pod in self._lost[:index]) + more
+        return NoPlacement(group.name, None, needed, found, (), obstacle)
