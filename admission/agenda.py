@@ -11,6 +11,8 @@ class Agenda:
         """Workloads whose place in the books and lines must be worked out again."""
         self.unwritten: dict[Tracked, None] = {}
         """Workloads whose stored status may have to change."""
+        self.damaged: dict[Tracked, None] = {}
+        """Workloads that may have lost a node."""
         self.stirred: dict[str, None] = {}
         """Queues whose tree needs another round."""
         self.freed: dict[str, None] = {}
@@ -51,6 +53,6 @@ class Agenda:
             self.stale[record] = None
 
     def forget(self, record: Tracked) -> None:
-        for pending in (self.stale, self.unwritten, self.unexplained):
+        for pending in (self.stale, self.damaged, self.unwritten, self.unexplained):
             pending.pop(record, None)
         self.set_alarm(record, None)

@@ -6,10 +6,10 @@ admitted only if it fits both, and victims are chosen against SETTLED, so no roo
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from admission.grants import Grant
+from admission.grants import Grant, Spot, load_on_nodes
 from admission.tracked import Charge, Tracked
 from placement.cluster import Cluster, Layer
 from quota.tree import Amounts, Forest, Pair, QuotaNode
@@ -23,42 +23,43 @@ class Books:
         self.cluster = Cluster()
         self.charged: defaultdict[str, dict[Tracked, None]] = defaultdict(dict)
         self.leaving: dict[Tracked, None] = {}
+        """Those that will give up some or all of what they hold."""
 
     def move_to(self, forest: Forest) -> None:
         self.now.move_to(forest)
         self.settled.move_to(forest)
 
-    def set_charge(self, record: Tracked, charge: Charge | None) -> None:
-        if record.charge:
-            self.post(record.charge, -1)
-            del self.charged[record.charge.grant.queue][record]
+    def set_charge(self, record: Tracked, charge: Charge) -> None:
+        before, record.charge = record.charge, charge
+        for layer, old, new in zip((Layer.NOW, Layer.SETTLED), before, charge, strict=True):
+            if old is not new:
+                self.post(old, layer, -1)
+                self.post(new, layer, 1)
+        if held := before.now or before.settled:
+            del self.charged[held.queue][record]
+        if held := charge.now or charge.settled:
+            self.charged[held.queue][record] = None
+        if charge.now and charge.now is not charge.settled:
+            self.leaving[record] = None
+        else:
             self.leaving.pop(record, None)
-        record.charge = charge
-        if charge:
-            self.post(charge, 1)
-            self.charged[charge.grant.queue][record] = None
-            if charge.layers == Layer.NOW:
-                self.leaving[record] = None
 
-    def post(self, charge: Charge, sign: int) -> None:
-        grant = charge.grant
-        if Layer.NOW in charge.layers:
-            self.now.add(grant.queue, grant.usage, sign)
-        if Layer.SETTLED in charge.layers:
-            self.settled.add(grant.queue, grant.usage, sign)
-        if grant.load:
-            (self.cluster.charge if sign > 0 else self.cluster.release)(grant.load, charge.layers)
+    def post(self, grant: Grant | None, layer: Layer, sign: int) -> None:
+        if grant:
+            (self.now if layer == Layer.NOW else self.settled).add(grant.queue, grant.usage, sign)
+            (self.cluster.charge if sign > 0 else self.cluster.release)(grant.load, layer)
 
     @contextmanager
-    def supposing(self, charge: Charge, sign: int = 1) -> Iterator[None]:
-        self.post(charge, sign)
+    def supposing_on_nodes(self, spots: Iterable[Spot], layers: Layer) -> Iterator[None]:
+        load = load_on_nodes(spots)
+        self.cluster.charge(load, layers)
         try:
             yield
         finally:
-            self.post(charge, -sign)
+            self.cluster.release(load, layers)
 
     @contextmanager
-    def recharged(self, charges: Mapping[Tracked, Charge | None]) -> Iterator[None]:
+    def recharged(self, charges: Mapping[Tracked, Charge]) -> Iterator[None]:
         """Suppose other charges for these Workloads."""
         actual = {record: record.charge for record in charges}
         for record, charge in charges.items():

@@ -1,6 +1,6 @@
 """Node room taken by pods that no placement accounts for."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from admission import conditions
@@ -10,6 +10,7 @@ from crds import labels
 from crds.core import Pod
 from crds.kinds import Key
 from placement.cluster import Cluster, Layer
+from placement.constraints import exclusive_claims
 
 UNCHARGED = Layer(0)
 
@@ -27,7 +28,7 @@ class BoundPod:
         return {self.node: {**dict(self.requests), "pods": 1}}
 
     def due_layers(self, owner: Tracked | None) -> Layer:
-        if owner and owner.grant and self._is_placed_by(owner) and (owner.leaving or not self.stopping):
+        if owner and owner.grant and self._is_placed_by(owner) and (not owner.intact or not self.stopping):
             return UNCHARGED
         if self.stopping or (owner and _was_told_to_stop(owner)):
             return Layer.NOW
@@ -35,7 +36,7 @@ class BoundPod:
 
     def _is_placed_by(self, owner: Tracked) -> bool:
         assert owner.grant
-        spots = (pod_set.spot for pod_set in owner.grant.pod_sets if pod_set.spot)
+        spots = owner.grant.spots
         # Above the host level kube-scheduler picks the node, so any node may be the planned one.
         return self.node in owner.grant.load or any(s.assignment.levels[-1] != labels.HOSTNAME for s in spots)
 
@@ -59,7 +60,8 @@ class BoundPods:
         name = pod.metadata.annotations.get(labels.WORKLOAD)
         new = BoundPod(
             pod.spec.node_name,
-            in_units(pod_requests(pod.spec)),
+            in_units(pod_requests(pod.spec))
+            + exclusive_claims(pod.key.namespace, pod.metadata.labels, pod.spec),
             Key(pod.key.namespace, name) if name else None,
             stopping=pod.metadata.deletion_timestamp is not None,
         )
@@ -83,6 +85,17 @@ class BoundPods:
             if not self._of_workload[pod.workload]:
                 del self._of_workload[pod.workload]
         return self._set_layers(pod, UNCHARGED)
+
+    def bound_pods_of(self, workload: Key) -> Counter[str]:
+        """By node."""
+        return Counter(pod.node for pod in self._of_workload.get(workload, {}).values())
+
+    def live_pods_of(self, workload: Key) -> Counter[str]:
+        return Counter(pod.node for pod in self._of_workload.get(workload, {}).values() if not pod.stopping)
+
+    def owner_of(self, pod: Key) -> Tracked | None:
+        workload = self.pods[pod].workload if pod in self.pods else None
+        return self._workloads.get(workload) if workload else None
 
     def recount_pods_of(self, workload: Key) -> bool:
         freed = [self._recount(pod) for pod in self._of_workload.get(workload, {}).values()]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar, cast
 
+from admission.policies import policy_of
 from admission.queue_rules import Flavor, Inactive, QueueRules
 from crds import kinds
 from crds.checks import AdmissionCheck
@@ -11,6 +12,7 @@ from crds.core import LimitRange, Namespace, RuntimeClass
 from crds.flavors import ResourceFlavor, Topology
 from crds.kinds import Key, Kind
 from crds.meta import Resource
+from crds.policy import QueuePolicy
 from crds.priority import WorkloadPriorityClass
 from crds.queues import ClusterQueue, Cohort, LocalQueue
 from quota.tree import Forest, QuotaNode
@@ -18,7 +20,14 @@ from quota.tree import Forest, QuotaNode
 R = TypeVar("R", bound=Resource)
 
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
-RULE_KINDS = (kinds.CLUSTER_QUEUE, kinds.COHORT, kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY, kinds.ADMISSION_CHECK)
+RULE_KINDS = (
+    kinds.CLUSTER_QUEUE,
+    kinds.COHORT,
+    kinds.RESOURCE_FLAVOR,
+    kinds.TOPOLOGY,
+    kinds.ADMISSION_CHECK,
+    kinds.QUEUE_POLICY,
+)
 
 
 class Catalog:
@@ -29,6 +38,7 @@ class Catalog:
         self.flavors = self._shelf(kinds.RESOURCE_FLAVOR, ResourceFlavor)
         self.topologies = self._shelf(kinds.TOPOLOGY, Topology)
         self.checks = self._shelf(kinds.ADMISSION_CHECK, AdmissionCheck)
+        self.policies = self._shelf(kinds.QUEUE_POLICY, QueuePolicy)
         self.priority_classes = self._shelf(kinds.WORKLOAD_PRIORITY_CLASS, WorkloadPriorityClass)
         self.runtime_classes = self._shelf(kinds.RUNTIME_CLASS, RuntimeClass)
         self._namespaces = self._shelf(kinds.NAMESPACE, Namespace)
@@ -36,6 +46,7 @@ class Catalog:
         self.problems: dict[tuple[Kind, Key], str] = {}
         self.forest = Forest()
         self.rules: dict[str, QueueRules] = {}
+        self.compiled_since_reported = False
 
     def _shelf(self, kind: Kind, _model: type[R]) -> dict[str, R]:
         return cast(dict[str, R], self._by_name[kind])
@@ -72,13 +83,18 @@ class Catalog:
 
     def compile(self) -> None:
         """Derive the cohort trees and every queue's rules anew."""
+        self.compiled_since_reported = True
         self.forest = Forest(self.cluster_queues.values(), self.cohorts.values())
         self.rules = {name: self._rules_of(node) for name, node in self.forest.queues.items()}
 
     def _rules_of(self, node: QuotaNode) -> QueueRules:
         queue = self.cluster_queues[node.name]
         flavors = {name: self._flavor(name) for name in flavor_names(queue) if name in self.flavors}
-        return QueueRules(node, queue.spec, flavors, next(self._faults(queue, node), None))
+        policies = (
+            each for name, each in self.policies.items() if not self.problem(kinds.QUEUE_POLICY, name)
+        )
+        inactive = next(self._faults(queue, node), None)
+        return QueueRules(node, queue.spec, flavors, inactive, policy_of(queue, node, policies))
 
     def _flavor(self, name: str) -> Flavor:
         flavor = self.flavors[name]
@@ -146,6 +162,8 @@ def _essence(resource: Resource | None) -> object:
             return resource.value
         case RuntimeClass():
             return resource.overhead
-        case ClusterQueue() | Cohort() | LocalQueue() | ResourceFlavor() | Topology() | LimitRange():
+        case ClusterQueue():
+            return resource.spec, resource.metadata.deletion_timestamp, resource.metadata.labels
+        case QueuePolicy() | Cohort() | LocalQueue() | ResourceFlavor() | Topology() | LimitRange():
             return resource.spec, resource.metadata.deletion_timestamp
     raise TypeError(f"admission does not read {type(resource).__name__}")

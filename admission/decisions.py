@@ -13,6 +13,9 @@ class Step(StrEnum):
     RESERVED = "QuotaReserved"
     ADMITTED = "Admitted"
     EVICTED = "Evicted"
+    REPAIRED = "NodesReplaced"
+    SHRINKING = "PodsPreempted"
+    SHRUNK = "Shrunk"
     RELEASED = "Released"
 
 

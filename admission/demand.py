@@ -1,43 +1,52 @@
 """A Workload's needs, reduced to what admission reads, so that like Workloads are judged once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from weakref import WeakValueDictionary
 
+from admission.gangs import gang_of, leaves
 from admission.pod_defaults import breaches, with_defaults
 from admission.requests import in_units, pod_requests, quota_requests
 from crds.configuration import Resources
 from crds.core import LimitRange, RuntimeClass
-from crds.workload import PodSet, TopologyRequest, Workload
-from placement.groups import NodeFilter, PodGroup, Slice
+from crds.errors import InvalidInput
+from crds.gang_annotations import DISRUPTION_MODE, RESTARTABLE, choice_of
+from crds.workload import PodSet, Workload
+from placement.constraints import exclusive_claims, unmodelled
+from placement.groups import Gang, GroupTree, NodeFilter, PodGroup, Slice
+from placement.tpu.shaping import relevant_annotations
+
+Amounts = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True, slots=True)
 class PodSetDemand:
     pods: PodGroup
-    quota: tuple[tuple[str, int], ...]
+    quota: Amounts
     """Per pod, after exclusions and transformations."""
-    min_count: int | None = None
-    wants_topology: bool = False
-    group: str | None = None
+    levels: frozenset[str]
+    wants_topology: bool
+    group: str | None
+    """Pod sets of one group are placed in relation to each other, and so share their flavors."""
+    tpu_annotations: tuple[tuple[str, str], ...]
 
     @property
     def name(self) -> str:
         return self.pods.name
-
-    @property
-    def levels(self) -> set[str]:
-        named = (self.pods.required, self.pods.preferred, *(each.level for each in self.pods.slices))
-        return {level for level in named if level}
 
 
 @dataclass(frozen=True, eq=False)
 class Demand:
     """Interned: equal demands are one object."""
 
-    pod_sets: tuple[PodSetDemand, ...]
+    pod_sets: tuple[PodSetDemand, ...] = ()
+    gang: Gang = GroupTree("", ())  # noqa: RUF009 (it is frozen)
     fault: str | None = None
-    """Why its pods would be refused, whatever the quota."""
+    """Why it cannot run, whatever the quota."""
+    unmodelled: tuple[str, ...] = ()
+    """Constraints of its pods that placement ignores."""
+    restartable: bool = False
+    yields_single_pods: bool = False
 
     @property
     def counts(self) -> tuple[int, ...]:
@@ -50,44 +59,60 @@ class Demands:
         self._known: WeakValueDictionary[tuple[object, ...], Demand] = WeakValueDictionary()
 
     def of(
-        self, workload: Workload, ranges: Sequence[LimitRange], runtimes: dict[str, RuntimeClass]
+        self, workload: Workload, ranges: Sequence[LimitRange], runtimes: Mapping[str, RuntimeClass]
     ) -> Demand:
         done = {each.name: each.count for each in workload.status.reclaimable_pods}
-        pod_sets, fault = [], None
+        groups: dict[str, PodGroup] = {}
+        quotas: dict[str, Amounts] = {}
+        faults: list[str] = []
+        ignored: list[str] = []
         for index, pod_set in enumerate(workload.spec.pod_sets):
-            spec = pod_set.template.spec
-            spec = with_defaults(spec, ranges, runtimes.get(spec.runtime_class_name or ""))
-            if not fault and (breach := next(breaches(spec, ranges), None)):
-                fault = f"spec.podSets[{index}].template.spec.{breach}"
+            spec, labels = pod_set.template.spec, pod_set.template.metadata.labels
+            spec = with_defaults(spec, ranges, runtimes.get(spec.runtime_class_name))
+            faults += (f"spec.podSets[{index}].template.spec.{breach}" for breach in breaches(spec, ranges))
+            ignored += (f"pod set {pod_set.name}: {clause}" for clause in unmodelled(labels, spec))
             requests = pod_requests(spec)
+            on_node = in_units(requests) + exclusive_claims(workload.key.namespace, labels, spec)
             count = max(0, pod_set.count - done.get(pod_set.name, 0))
-            topology = pod_set.topology_request
-            pod_sets.append(
-                PodSetDemand(
-                    _pod_group(pod_set, count, in_units(requests)),
-                    in_units(quota_requests(requests, self._rules)),
-                    pod_set.min_count if pod_set.min_count and pod_set.min_count < count else None,
-                    wants_topology=_asks_for_topology(topology),
-                    group=topology.pod_set_group_name if topology else None,
-                )
-            )
-        return self._known.setdefault((*pod_sets, fault), Demand(tuple(pod_sets), fault))
+            groups[pod_set.name] = _pod_group(pod_set, count, on_node)
+            quotas[pod_set.name] = in_units(quota_requests(requests, self._rules))
+        annotations = workload.metadata.annotations
+        try:
+            gang = gang_of(workload, groups)
+            restartable = choice_of(annotations, RESTARTABLE, "false", "true") == "true"
+            singly = choice_of(annotations, DISRUPTION_MODE, "all", "single") == "single"
+        except InvalidInput as invalid:
+            gang, restartable, singly = GroupTree("", tuple(groups.values())), False, False
+            faults.append(str(invalid.problems[0]))
+        pod_sets = _pod_sets(workload, gang, quotas)
+        demand = Demand(pod_sets, gang, next(iter(faults), None), tuple(ignored), restartable, singly)
+        return self._known.setdefault(tuple(getattr(demand, field.name) for field in fields(demand)), demand)
 
 
-def _asks_for_topology(request: TopologyRequest | None) -> bool:
-    # Integrations fill in where ranks come from on every pod set, so the field's presence says nothing.
-    return request is not None and bool(
-        request.required or request.preferred or request.unconstrained or request.slices
-    )
+def _pod_sets(workload: Workload, gang: Gang, quotas: Mapping[str, Amounts]) -> tuple[PodSetDemand, ...]:
+    in_tree = {group.name: (group, levels, bound_by) for group, levels, bound_by in leaves(gang)}
+    pod_sets = []
+    for pod_set in workload.spec.pod_sets:
+        group, levels, bound_by = in_tree[pod_set.name]
+        # Integrations fill in where ranks come from on every pod set, so a request's presence says nothing.
+        anywhere = bool(pod_set.topology_request and pod_set.topology_request.unconstrained)
+        annotations = relevant_annotations(pod_set.template.metadata.annotations)
+        pod_sets.append(
+            PodSetDemand(group, quotas[group.name], levels, anywhere or bool(levels), bound_by, annotations)
+        )
+    return tuple(pod_sets)
 
 
-def _pod_group(pod_set: PodSet, count: int, requests: tuple[tuple[str, int], ...]) -> PodGroup:
+def _pod_group(pod_set: PodSet, count: int, requests: Amounts) -> PodGroup:
     spec, request = pod_set.template.spec, pod_set.topology_request
     nodes = NodeFilter(tuple(sorted(spec.node_selector.items())), spec.required_node_terms, spec.tolerations)
+    least = pod_set.min_count if pod_set.min_count and pod_set.min_count < count else None
     if request is None:
-        return PodGroup(pod_set.name, count, requests, nodes)
+        return PodGroup(pod_set.name, count, requests, nodes, min_count=least)
     slices = tuple(Slice(each.topology, each.size) for each in request.slices)
     if slices:
         # Reclaimed pods can leave part of a slice, which still needs a domain of its own.
         count += -count % slices[0].size
-    return PodGroup(pod_set.name, count, requests, nodes, request.required, request.preferred, slices)
+    return PodGroup(
+        pod_set.name, count, requests, nodes, request.required, request.preferred, slices, min_count=least
+    )

@@ -8,10 +8,9 @@ from admission.planner import Planner
 from admission.plans import Blocked, Verdict
 from admission.queue_rules import QueueRules
 from admission.reasons import Cause, Code, Limit, NodeShortage, QuotaShortage, Reason, some_of
-from admission.siting import Siting
+from admission.siting import shortage_on_idle_nodes
 from admission.state import State
 from admission.tracked import Tracked
-from placement.cluster import Layer
 from quota.tree import Forest, Pair, QuotaNode
 from quota.usage import Usage
 
@@ -22,14 +21,18 @@ def why_waiting(state: State, record: Tracked) -> Reason | None:
         return None if record.grant else record.obstacle
     queue = state.catalog.rules[record.queue]
     if record.hold:
-        leavers = [victim for victim in record.hold.victims if victim.leaving] or _leavers(state, queue.node)
+        leavers = [victim for victim in record.hold.victims if not victim.intact] or _leavers(
+            state, queue.node
+        )
         names = some_of([str(leaver.key) for leaver in leavers]) or "pods on its nodes"
         return Reason(Code.WAITING_FOR_EVICTIONS, f"Room is held for it, and it waits for {names} to stop")
     planner = Planner(state, record, queue)
     if planner.menu.refusal:
         return planner.menu.refusal
     plan = planner.plan()
-    reason = _shortage(state, record, queue, planner.menu, plan) if isinstance(plan, Blocked) else None
+    if isinstance(plan, Blocked) and plan.searching:
+        return Reason(Code.WAITING_FOR_NODES, "An exact search for its placement is running")
+    reason = _shortage(state, queue, planner, plan) if isinstance(plan, Blocked) else None
     if reason and not reason.can_ever_fit:
         return reason
     if is_behind_others(state, record, queue):
@@ -62,10 +65,9 @@ def _leavers(state: State, node: QuotaNode) -> list[Tracked]:
     )
 
 
-def _shortage(state: State, record: Tracked, queue: QueueRules, menu: Menu, plan: Blocked) -> Reason:
+def _shortage(state: State, queue: QueueRules, planner: Planner, plan: Blocked) -> Reason:
     """Judged at the smallest size that the Workload accepts."""
-    node, books = queue.node, state.books
-    least = tuple(pod_set.min_count or pod_set.pods.count for pod_set in record.demand.pod_sets)
+    node, books, menu, least = queue.node, state.books, planner.menu, plan.least
 
     def when_idle(pair: Pair, amount: int) -> tuple[Verdict, int]:
         return Verdict.FIT if amount <= node.potential(pair) else Verdict.NO_FIT, 0
@@ -73,8 +75,7 @@ def _shortage(state: State, record: Tracked, queue: QueueRules, menu: Menu, plan
     search = FlavorSearch(menu, least, queue.spec.flavor_fungibility, when_idle)
     too_few_nodes: dict[str, NodeShortage] = {}
     for choice in search.choices():
-        outcome = Siting(books, queue.name, record.demand, choice).grant(Layer.IDLE)
-        if not isinstance(outcome, NodeShortage):
+        if (outcome := shortage_on_idle_nodes(planner.sites(choice))) is None:
             break
         too_few_nodes.setdefault(outcome.flavor, outcome)
     else:

@@ -8,7 +8,9 @@ from admission.explainer import Explainer
 from admission.intake import Intake
 from admission.lifecycle.writes import next_write
 from admission.reasons import Reason
+from admission.repairs import review_damage
 from admission.rounds import has_work, run_pass
+from admission.searches import Search
 from admission.state import State
 from crds.configuration import Configuration
 from crds.kinds import Body, Key, Kind
@@ -33,6 +35,10 @@ class Engine:
     def decide(self, now: float, plans: int = PLANS_PER_PASS) -> list[Decision]:
         """One bounded pass. Its decisions count from now on, until their `WriteEnded` says otherwise."""
         self._intake.catch_up(now)
+        # Spare nodes go to a running gang before anyone new.
+        damaged, self.state.agenda.damaged = self.state.agenda.damaged, {}
+        for record in sorted(damaged, key=lambda each: each.rank):
+            review_damage(self.state, record)
         run_pass(self.state, now, plans)
         unwritten, self.state.agenda.unwritten = self.state.agenda.unwritten, {}
         decisions = []
@@ -41,6 +47,11 @@ class Engine:
                 record.writing = True
                 decisions.append(decision)
         return decisions
+
+    def take_searches(self) -> list[Search]:
+        """Run each wherever it holds nothing up, and `handle` what it returns."""
+        wanted, self.state.searches.wanted = self.state.searches.wanted, []
+        return wanted
 
     @property
     def busy(self) -> bool:

@@ -6,6 +6,7 @@ from crds.errors import InvalidInput
 from crds.kinds import Body, Key, Kind
 from crds.meta import Resource
 from crds.registry import parse, salvage
+from placement.answers import LimitReached, NoPlacement, Placed
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,4 +43,10 @@ class WriteEnded:
     error: str | None = None
 
 
-Event = Observed | Removed | WriteEnded
+@dataclass(frozen=True, slots=True)
+class SearchEnded:
+    number: int
+    answer: Placed | NoPlacement | LimitReached
+
+
+Event = Observed | Removed | WriteEnded | SearchEnded

@@ -8,6 +8,7 @@ from admission.queue_rules import Flavor, QueueRules
 from admission.reasons import Code, FlavorMismatch, Reason
 from crds.pods import NodeSelectorTerm
 from crds.queues import ResourceGroup
+from placement.tpu.shaping import BadShape, shaped
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +92,11 @@ def _slot(
         objections = (
             FlavorMismatch(flavor.name, pod_set.name, why)
             for pod_set in pod_sets
-            if (why := _node_objection(pod_set, flavor) or _topology_objection(pod_set, flavor, flavors))
+            if (
+                why := _node_objection(pod_set, flavor)
+                or _topology_objection(pod_set, flavor, flavors)
+                or _shape_objection(pod_set, flavor, queue)
+            )
         )
         if mismatch := next(objections, None):
             mismatches.append(mismatch)
@@ -130,3 +135,18 @@ def _topology_objection(pod_set: PodSetDemand, flavor: Flavor, of_group: list[Fl
     named = (pod_set.pods.required or pod_set.pods.preferred, *(each.level for each in pod_set.pods.slices))
     depths = [flavor.levels.index(level) for level in named if level]
     return None if depths == sorted(depths) else "its slices name a level wider than the one around them"
+
+
+def _shape_objection(pod_set: PodSetDemand, flavor: Flavor, queue: QueueRules) -> str | None:
+    try:
+        if pod_set.pods.count:
+            shaped(
+                pod_set.pods,
+                dict(pod_set.tpu_annotations),
+                flavor.node_labels,
+                flavor.levels,
+                queue.policy.tpu_labels,
+            )
+    except BadShape as fault:
+        return str(fault)
+    return None

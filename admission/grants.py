@@ -1,10 +1,14 @@
 """The quota and nodes given to one Workload, and their stored form, `status.admission`."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from admission.demand import Demand
+from crds.accelerators import is_accelerator
 from crds.kinds import Body
+from crds.labels import HOSTNAME
 from crds.quantity import format_units, to_units
 from crds.topology_assignment import TopologyAssignment
 from crds.workload_status import Admission, PodSetAssignment
@@ -20,6 +24,41 @@ class Spot:
     group: PodGroup
     pods: tuple[tuple[str, int], ...]
     assignment: TopologyAssignment
+
+    @property
+    def size(self) -> int:
+        return sum(pods for _, pods in self.pods)
+
+    @property
+    def by_host(self) -> bool:
+        """The assignment names the very nodes, entry for entry."""
+        return self.assignment.levels[-1] == HOSTNAME and len(self.assignment.domains()) == len(self.pods)
+
+    def without(self, going: Mapping[str, int]) -> "Spot":
+        """Where a node has several entries, the later ranks go."""
+        left, kept = Counter(going), []
+        for (node, pods), (path, _) in reversed(list(zip(self.pods, self.assignment.domains(), strict=True))):
+            gone = min(pods, left[node])
+            left[node] -= gone
+            if pods > gone:
+                kept.append((node, path, pods - gone))
+        kept.reverse()
+        assignment = TopologyAssignment.of(self.assignment.levels, [(path, pods) for _, path, pods in kept])
+        return Spot(self.group, tuple((node, pods) for node, _, pods in kept), assignment)
+
+
+PodsByNode = dict[str, Counter[str]]
+"""By pod set, a number of pods for each node."""
+
+
+def load_on_nodes(spots: Iterable[Spot]) -> dict[str, dict[str, int]]:
+    total: dict[str, dict[str, int]] = {}
+    for spot in spots:
+        for node, amounts in load_of(spot.group, spot.pods).items():
+            on_node = total.setdefault(node, {})
+            for resource, amount in amounts.items():
+                on_node[resource] = on_node.get(resource, 0) + amount
+    return total
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,22 +82,64 @@ class Grant:
                 total[pair] = total.get(pair, 0) + amount
         return total
 
+    @property
+    def spots(self) -> list[Spot]:
+        return [pod_set.spot for pod_set in self.pod_sets if pod_set.spot]
+
     @cached_property
     def load(self) -> dict[str, dict[str, int]]:
-        total: dict[str, dict[str, int]] = {}
-        for spot in (pod_set.spot for pod_set in self.pod_sets if pod_set.spot):
-            for node, amounts in load_of(spot.group, spot.pods).items():
-                on_node = total.setdefault(node, {})
-                for resource, amount in amounts.items():
-                    on_node[resource] = on_node.get(resource, 0) + amount
-        return total
+        return load_on_nodes(self.spots)
+
+    @cached_property
+    def accelerators(self) -> int:
+        """Counted on the nodes where it can be, since quota may see them transformed."""
+        if self.load:
+            return sum(
+                n for amounts in self.load.values() for name, n in amounts.items() if is_accelerator(name)
+            )
+        return sum(amount for pair, amount in self.usage.items() if is_accelerator(pair.resource))
 
     @property
     def flavors(self) -> set[str]:
         return {pair.flavor for pair in self.usage}
 
+    def on(self, spots: Mapping[str, Spot]) -> "Grant":
+        """The same quota, with these pod sets on other nodes."""
+        moved = (replace(each, spot=spots.get(each.name, each.spot)) for each in self.pod_sets)
+        return Grant(self.queue, tuple(moved))
+
+    def without(self, pods: Mapping[str, Mapping[str, int]]) -> "Grant":
+        return Grant(self.queue, tuple(_without(each, pods.get(each.name, {})) for each in self.pod_sets))
+
+    def beyond(self, other: "Grant") -> tuple[PodSetGrant, ...]:
+        """The room on nodes that this takes and another placement of the same pod sets does not."""
+        extra = []
+        for ours, theirs in zip(self.spots, other.spots, strict=True):
+            pods = _per_node(ours) - _per_node(theirs)
+            extra.append(
+                PodSetGrant(ours.group.name, pods.total(), {}, replace(ours, pods=tuple(pods.items())))
+            )
+        return tuple(extra)
+
     def to_admission(self) -> Body:
         return {"clusterQueue": self.queue, "podSetAssignments": [_assignment(p) for p in self.pod_sets]}
+
+
+def _per_node(spot: Spot) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for node, pods in spot.pods:
+        total[node] += pods
+    return total
+
+
+def _without(pod_set: PodSetGrant, going: Mapping[str, int]) -> PodSetGrant:
+    spot = pod_set.spot
+    if not going or spot is None or not spot.by_host or not 0 < sum(going.values()) < spot.size:
+        return pod_set
+    spot = spot.without(going)
+    count = min(pod_set.count, spot.size)
+    usage = {pair: _scaled(amount, count, pod_set.count) for pair, amount in pod_set.usage.items()}
+    return PodSetGrant(pod_set.name, count, usage, spot)
 
 
 def _assignment(pod_set: PodSetGrant) -> Body:

@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 
 from admission import conditions
 from admission.catalog import RULE_KINDS
 from admission.demand import Demand, Demands
-from admission.events import Event, Observed, Removed, WriteEnded
+from admission.events import Event, Observed, Removed, SearchEnded, WriteEnded
 from admission.grants import stored_grant
 from admission.obstacles import obstacle_for
 from admission.queue_rules import QueueRules
 from admission.state import State
-from admission.tracked import Hold, Rank, Tracked, holds_quota
+from admission.tracked import Hold, Rank, Shrinking, Tracked, holds_quota
 from crds import kinds, labels
 from crds.core import Node, Pod
+from crds.errors import InvalidInput
+from crds.gang_annotations import PODS_TO_STOP, PodsToStop, from_annotation
 from crds.kinds import Key, Kind
 from crds.meta import Resource
 from crds.priority import WorkloadPriorityClass
@@ -33,7 +36,7 @@ KINDS = (
 """Every kind that the engine must be told about before it decides."""
 
 LONGEST_RETRY_PAUSE = 60
-_UNREAD = Demand(())
+_UNREAD = Demand()
 
 
 class Intake:
@@ -45,7 +48,7 @@ class Intake:
         self._in_local_queue: defaultdict[Key, dict[Tracked, None]] = defaultdict(dict)
         self._started = False
         self._rules_changed = False
-        self._nodes_changed = False
+        self._changed_nodes: set[str] = set()
         self._new_hosts: set[str] = set()
         self._repriced: dict[str, int] = {}
 
@@ -56,20 +59,21 @@ class Intake:
             case Observed(resource=Node() as node):
                 self._observe_node(node)
             case Observed(resource=Pod() as pod):
-                if self._state.pods.observe(pod):
-                    self._agenda.nodes_freed()
+                self._note_pod(self._state.pods.owner_of(pod.key), self._state.pods.observe(pod))
             case Observed():
                 self._shelve(event.kind, event.resource.key, event.resource, event.problem)
             case Removed():
                 self._remove(event.kind, event.key)
             case WriteEnded():
                 self._end_write(event, now)
+            case SearchEnded():
+                self._agenda.freed |= dict.fromkeys(self._state.searches.end(event))
 
     def catch_up(self, now: float) -> None:
         self._started = True
         if self._rules_changed:
             self._recompile()
-        if self._nodes_changed:
+        if self._changed_nodes:
             self._follow_nodes()
         if self._repriced:
             self._reprice()
@@ -100,7 +104,20 @@ class Intake:
         cluster = self._state.books.cluster
         if not cluster.knows(node.metadata.name):
             self._new_hosts.add(node.metadata.labels.get(labels.HOSTNAME, node.metadata.name))
-        self._nodes_changed |= cluster.set_node(node)
+        if cluster.set_node(node):
+            self._changed_nodes.add(node.metadata.name)
+
+    def _note_pod(self, owner: Tracked | None, freed_room: bool) -> None:
+        if freed_room:
+            self._agenda.nodes_freed()
+        if owner and owner.shrinking:
+            self._agenda.unwritten[owner] = None
+        elif owner and self._may_be_damaged(owner):
+            self._agenda.damaged[owner] = None
+
+    def _may_be_damaged(self, record: Tracked) -> bool:
+        cluster, spots = self._state.books.cluster, record.grant.spots if record.grant else ()
+        return any(cluster.has_failed(node, spot.group.nodes) for spot in spots for node, _ in spot.pods)
 
     def _remove(self, kind: Kind, key: Key) -> None:
         if kind == kinds.WORKLOAD:
@@ -109,10 +126,10 @@ class Intake:
                 self._state.outside_change_in(record.queue)
                 self._state.drop(record)
         elif kind == kinds.NODE:
-            self._nodes_changed |= self._state.books.cluster.remove_node(key.name)
+            if self._state.books.cluster.remove_node(key.name):
+                self._changed_nodes.add(key.name)
         elif kind == kinds.POD:
-            if self._state.pods.remove(key):
-                self._agenda.nodes_freed()
+            self._note_pod(self._state.pods.owner_of(key), self._state.pods.remove(key))
         else:
             self._shelve(kind, key, None)
 
@@ -170,6 +187,8 @@ class Intake:
             record.promised = False
         elif record.sent == "preemption" and record.preemption:
             self._end_preemption(record)
+        elif record.sent == "repair":
+            record.repair = None
         record.writing, record.sent, record.write_error = False, None, event.error
         record.failures = record.failures + 1 if event.error else 0
         if event.error:
@@ -180,7 +199,7 @@ class Intake:
 
     def _end_preemption(self, victim: Tracked) -> None:
         assert victim.preemption
-        if victim.workload.holds(conditions.EVICTED):
+        if victim.workload.holds(conditions.EVICTED) or PODS_TO_STOP in victim.workload.metadata.annotations:
             self._state.bouts.record(victim.preemption.by, victim)
         elif preemptor := victim.preemption.by.queue:
             self._agenda.freed[preemptor] = None
@@ -210,17 +229,19 @@ class Intake:
                 self._touch_local_queue(local_queue.key)
 
     def _follow_nodes(self) -> None:
-        self._nodes_changed = False
+        changed, self._changed_nodes = self._changed_nodes, set()
         # Besides room, the nodes decide whether a gang could ever fit, and so what it is told and may keep.
         self._agenda.freed |= {name: None for name, queue in self._catalog.rules.items() if queue.places_pods}
         new_hosts, self._new_hosts = self._new_hosts, set()
         for line in list(self._state.lines.values()):
-            for holder in [each for each in line.holders if each.charge and each.charge.grant.load]:
+            for holder in [each for each in line.holders if each.charge.settled and each.charge.settled.load]:
                 self._state.unplan_hold(holder)
-        # Pods assigned to a host that had no Node were booked under its hostname, which its name need not be.
-        for record in self._state.workloads.values() if new_hosts else ():
+        for record in self._state.workloads.values():
             if record.grant and not record.promised and not new_hosts.isdisjoint(record.grant.load):
+                # Pods on a host that had no Node were booked under its hostname, which its name need not be.
                 record.grant = None
+                self._agenda.stale[record] = None
+            elif record.grant and not changed.isdisjoint(record.grant.load):
                 self._agenda.stale[record] = None
 
     def _refresh(self, record: Tracked, now: float) -> None:
@@ -239,13 +260,21 @@ class Intake:
             if not record.promised or (outdated and record.sent != "promise"):
                 record.grant, record.promised = None, False
             record.queue = record.grant.queue if record.grant else queue
-        if record.hold and (record.grant or record.obstacle):
+        record.shrinking = _shrinking(record)
+        if (
+            record.sent != "repair"
+            or record.grant is None
+            or (record.repair and record.repair.grant == record.grant)
+        ):
+            record.repair = None
+        if record.hold and (record.obstacle or (record.grant and not record.leaving)):
             state.set_hold(record, None)
         changed = before != (record.demand, record.priority, record.queue)
         if changed:
             state.unplan_hold(record)
             if record.grant and record.queue:
                 self._agenda.freed[record.queue] = None
+                self._agenda.nodes_freed()
         if changed or (had_grant and workload.holds(conditions.FINISHED)):
             state.outside_change_in(record.queue)
         if record.preemption and record.sent != "preemption" and (changed or not _evictable(record)):
@@ -253,6 +282,8 @@ class Intake:
         if state.local_usage and record.admitted and not state.tallies.counts_as_admitted(record):
             state.local_usage.settle(record, now)
         state.settle(record)
+        if self._may_be_damaged(record):
+            self._agenda.damaged[record] = None
 
     def _adopt_stored_grant(self, record: Tracked) -> None:
         workload = record.workload
@@ -276,6 +307,21 @@ class Intake:
         return Rank(-workload.spec.priority, queued_at, workload.metadata.uid, workload.key)
 
 
+def _shrinking(record: Tracked) -> Shrinking | None:
+    """The stored order to stop single pods, if it is meant for the admission as it stands."""
+    grant = record.grant
+    if grant and not record.promised:
+        with suppress(InvalidInput):
+            order = from_annotation(PodsToStop, record.workload.metadata.annotations, PODS_TO_STOP)
+            current = order and (order.reserved_at, order.of) == (
+                record.reserved_at,
+                sum(s.size for s in grant.spots),
+            )
+            if order and current and (kept := grant.without(order.pods)) != grant:
+                return Shrinking(order, kept)
+    return None
+
+
 def _evictable(record: Tracked) -> bool:
     return record.grant is not None and (record.promised or not record.workload.holds(conditions.EVICTED))
 
@@ -286,7 +332,12 @@ def _admitted_at(record: Tracked) -> float:
 
 
 def _own_terms(rules: QueueRules) -> object:
-    return rules.spec, rules.inactive, [(each.resource.spec, each.levels) for each in rules.flavors.values()]
+    return (
+        rules.spec,
+        rules.inactive,
+        rules.policy,
+        [(each.resource.spec, each.levels) for each in rules.flavors.values()],
+    )
 
 
 def _inherited_terms(rules: QueueRules) -> object:

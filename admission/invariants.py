@@ -1,7 +1,7 @@
 """An independent check: recomputes from the objects what the engine keeps as running totals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from admission.decisions import Decision, Step, Update
 from admission.grants import Grant, Spot
@@ -10,6 +10,8 @@ from admission.tracked import Tracked, holds_quota
 from crds.kinds import Key
 from crds.quantity import to_units
 from placement.cluster import Layer
+from placement.constraints import is_synthetic
+from placement.groups import Gang, PodGroup, groups_of
 from quota.tree import Pair, QuotaNode
 
 
@@ -17,21 +19,39 @@ class InvariantBroken(AssertionError):
     pass
 
 
-def check(state: State, decisions: Iterable[Decision] = ()) -> None:
+def check(state: State, decisions: Sequence[Decision] = ()) -> None:
     """Call it right after `decide`, with what that returned.
 
     Limits are checked for new reservations only: an administrator may cut quota below what is running.
     """
-    reserved = [
-        state.workloads[decision.workload.key]
-        for decision in decisions
-        if isinstance(decision, Update) and any(each.step == Step.RESERVED for each in decision.milestones)
-    ]
+    reserved, repaired = (_reaching(step, state, decisions) for step in (Step.RESERVED, Step.REPAIRED))
     faults = [*_record_faults(state), *_total_faults(state), *_line_faults(state)]
     for record in reserved:
         faults += (f"{record.key}: {fault}" for fault in _reservation_faults(state, record))
+    for record in repaired:
+        faults += (f"{record.key}: {fault}" for fault in _repair_faults(state, record))
     if faults:
         raise InvariantBroken("\n".join(faults))
+
+
+def _reaching(step: Step, state: State, decisions: Sequence[Decision]) -> list[Tracked]:
+    return [
+        state.workloads[decision.workload.key]
+        for decision in decisions
+        if isinstance(decision, Update) and any(each.step == step for each in decision.milestones)
+    ]
+
+
+def _repair_faults(state: State, record: Tracked) -> Iterator[str]:
+    assert record.grant
+    if record.repair is None or record.repair.grant is None:
+        yield "is repaired without a new placement"
+        return
+    if [spot.size for spot in record.repair.grant.spots] != [spot.size for spot in record.grant.spots]:
+        yield "a repair changes its size"
+    for added in record.repair.grant.beyond(record.grant):
+        if added.spot:
+            yield from _placement_faults(state, added.spot, added.count)
 
 
 def _record_faults(state: State) -> Iterator[str]:
@@ -39,7 +59,7 @@ def _record_faults(state: State) -> Iterator[str]:
         stored = holds_quota(record.workload)
         if stored != (record.grant is not None and not record.promised):
             yield f"{key}: stored as {'holding' if stored else 'without'} quota, but not counted so"
-        if record.grant and record.hold:
+        if record.grant and record.hold and not record.leaving:
             yield f"{key}: has both quota and a hold"
         if record.preemption and record.sent is None and not record.preemption.by.hold:
             yield f"{key}: is to be evicted for {record.preemption.by.key}, which holds no room"
@@ -58,10 +78,8 @@ def _record_faults(state: State) -> Iterator[str]:
 
 def _grants(state: State, layer: Layer) -> Iterator[Grant]:
     for record in state.workloads.values():
-        if record.grant and (layer == Layer.NOW or not record.leaving):
-            yield record.grant
-        elif layer == Layer.SETTLED and record.hold and record.hold.grant:
-            yield record.hold.grant
+        if grant := record.due_charge()[layer == Layer.SETTLED]:
+            yield grant
 
 
 def _quota_use(state: State, layer: Layer) -> dict[QuotaNode, Counter[Pair]]:
@@ -121,7 +139,7 @@ def _total_faults(state: State) -> Iterator[str]:
 
 def _line_faults(state: State) -> Iterator[str]:
     lined_up = {(name, each.key) for name, line in state.lines.items() for each in (*line, *line.holders)}
-    waiting = {(r.queue, key) for key, r in state.workloads.items() if not r.grant and not r.obstacle}
+    waiting = {(r.queue, key) for key, r in state.workloads.items() if r.hold or not (r.grant or r.obstacle)}
     for queue, key in lined_up ^ waiting:
         fault = "is missing from" if (queue, key) in waiting else "has no place in"
         yield f"{key}: {fault} the line of {queue}"
@@ -131,9 +149,10 @@ def _reservation_faults(state: State, record: Tracked) -> Iterator[str]:
     assert record.grant
     if [each.name for each in record.grant.pod_sets] != [each.name for each in record.demand.pod_sets]:
         yield "not every pod set is admitted"
+    counts = {each.name: each.count for each in record.grant.pod_sets}
+    if not _is_whole(record.demand.gang, counts):
+        yield f"only part of it is admitted: {counts}"
     for given, wanted in zip(record.grant.pod_sets, record.demand.pod_sets, strict=False):
-        if not (wanted.min_count or wanted.pods.count) <= given.count <= wanted.pods.count:
-            yield f"{given.count} of the {wanted.pods.count} pods of {given.name} are admitted"
         if given.spot:
             yield from _placement_faults(state, given.spot, given.count)
         elif wanted.wants_topology and given.count:
@@ -149,11 +168,22 @@ def _reservation_faults(state: State, record: Tracked) -> Iterator[str]:
                 break
 
 
+def _is_whole(gang: Gang, counts: Mapping[str, int]) -> bool:
+    if isinstance(gang, PodGroup):
+        return (gang.min_count or gang.count) <= counts.get(gang.name, -1) <= gang.count
+    whole = [child for child in gang.children if _is_whole(child, counts)]
+    partial = any(
+        counts.get(group.name) for child in gang.children if child not in whole for group in groups_of(child)
+    )
+    return len(whole) >= (gang.min_children or len(gang.children)) and not partial
+
+
 def _placement_faults(state: State, spot: Spot, count: int) -> Iterator[str]:
     if (placed := sum(pods for _, pods in spot.pods)) != count:
         yield f"{placed} of the {count} pods of {spot.group.name} are placed"
     use = _node_use(state, Layer.NOW)
     for node, _ in spot.pods:
         for name, each in (*spot.group.requests, ("pods", 1)):
-            if each and use[node, name] > state.books.cluster.allocatable(node).get(name, 0):
+            room = 1 if is_synthetic(name) else state.books.cluster.allocatable(node).get(name, 0)
+            if each and use[node, name] > room:
                 yield f"node {node} is over its {name}"

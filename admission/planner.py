@@ -1,30 +1,32 @@
 """Decides what one waiting Workload could do: quota, flavors, nodes and victims together. Changes nothing."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from admission.flavor_search import FlavorSearch
 from admission.flavors import Menu, menu_for
 from admission.grants import Grant
-from admission.plans import Blocked, Choice, Plan, Preempt, Start, Verdict, Victims
-from admission.preemption.candidates import Claim, may_preempt, may_preempt_to_borrow, policy_allows
-from admission.preemption.classic import classic_victims
-from admission.preemption.fair import fair_victims
+from admission.plans import Blocked, Choice, Plan, Preempt, Start, Verdict, Victims, charges_after
+from admission.preemption.candidates import Claim, may_count_on_leavers, may_preempt, may_preempt_to_borrow
+from admission.preemption.defragmentation import moves_for
+from admission.preemption.on_nodes import Cleared, cheapest_victims
 from admission.preemption.reversal import avenger_of
+from admission.preemption.rules import victims_for_quota
 from admission.queue_rules import QueueRules
 from admission.reasons import NodeShortage
-from admission.siting import Siting
+from admission.searches import SearchPending
+from admission.siting import Site, Sites, Spots, put_on_nodes, sites_for
 from admission.state import State
-from admission.tracked import Charge, Tracked
+from admission.tracked import Loss, Tracked
 from placement.cluster import Layer
+from placement.elastic import is_elastic, largest_fitting
 from quota.tree import Amounts, Pair
 
 
 class Planner:
     def __init__(self, state: State, record: Tracked, queue: QueueRules, look_ahead: bool = True) -> None:
+        self._state, self._books, self._record, self._queue = state, state.books, record, queue
         self._look_ahead = look_ahead
         self._spared: set[Tracked] = set()
-        self._state, self._books, self._record, self._queue = state, state.books, record, queue
         self._verdicts: dict[tuple[Pair, int], tuple[Verdict, int]] = {}
         self._node_shortages: dict[str, NodeShortage] = {}
 
@@ -34,28 +36,45 @@ class Planner:
         return menu_for(self._record.demand, self._queue, ignore_undeclared=strategy == "IgnoreUndeclared")
 
     def plan(self) -> Plan:
-        counts = self._record.demand.counts
+        demand = self._record.demand
         if self.menu.refusal:
-            return Blocked(Choice(counts))
-        plan = self._plan_for(counts)
-        return self._partial_plan(plan) if isinstance(plan, Blocked) else plan
+            return Blocked(Choice(demand.counts), demand.counts)
+        try:
+            return self._largest_plan() if is_elastic(demand.gang) else self._plan_for(demand.counts)
+        except SearchPending:
+            return Blocked(Choice(demand.counts), demand.counts, searching=True)
 
     def grant_for(self, choice: Choice, layers: Layer) -> Grant | None:
-        """The choice made real, if quota and nodes both have room in these layers."""
+        """The choice made real, if quota and nodes both have room in these layers. Raises SearchPending."""
         if not self._books.fits(self._queue.node, choice.usage, layers):
             return None
-        return self._placed(self._siting(choice), layers)
+        spots = self._spots(self.sites(choice), layers)
+        return None if spots is None else choice.grant(self._queue.name, self._record.demand, spots)
 
-    def fits_idle_nodes(self, choice: Choice) -> bool:
-        return self._placed(self._siting(choice), Layer.IDLE) is not None
+    def sites(self, choice: Choice) -> Sites:
+        return sites_for(self._state, self._queue, self._record.demand, choice.counts, choice.flavors)
 
-    @contextmanager
-    def without(self, victims: Victims) -> Iterator[None]:
-        with ExitStack() as stack:
-            for victim in victims:
-                assert victim.charge
-                stack.enter_context(self._books.supposing(Charge(victim.charge.grant, Layer.SETTLED), -1))
-            yield
+    def _largest_plan(self) -> Plan:
+        """The largest size, from its minimums up, at which it can start or preempt."""
+        blocked: list[Blocked] = []
+
+        def attempt(counts: dict[str, int]) -> Start | Preempt | None:
+            self._node_shortages = {}
+            plan = self._plan_for(tuple(counts[each.name] for each in self._record.demand.pod_sets))
+            if isinstance(plan, Blocked):
+                blocked.append(plan)
+                return None
+            return plan
+
+        if plan := largest_fitting(self._record.demand.gang, attempt):
+            return plan
+        smallest = min(blocked, key=lambda each: sum(each.least))
+        return replace(
+            smallest,
+            choice=blocked[0].choice,
+            node_shortages=smallest.node_shortages or blocked[0].node_shortages,
+            lacks_only_victims=any(each.lacks_only_victims for each in blocked),
+        )
 
     def _plan_for(self, counts: tuple[int, ...]) -> Plan:
         policy = self._queue.spec.flavor_fungibility
@@ -63,40 +82,22 @@ class Planner:
         first: Choice | None = None
         needing_victims: list[Choice] = []
         for choice in search.choices():
-            is_first, first = first is None and not search.dead_end, first or search.dead_end or choice
+            is_greedy = first is None and search.dead_end is None
+            first = first or search.dead_end or choice
             if grant := self.grant_for(choice, Layer.BOTH):
                 return Start(choice, grant)
             # The policy has spoken only for the greedy choice. Among the others, room that is free wins.
-            if is_first and (choice.verdict != Verdict.FIT or policy.when_can_preempt == "MayStopSearch"):
-                if plan := self._preemption(choice):
+            if is_greedy and (choice.verdict != Verdict.FIT or policy.when_can_preempt == "MayStopSearch"):
+                if plan := self._making_room(choice):
                     return plan
             else:
                 needing_victims.append(choice)
-        for choice in needing_victims:
-            if plan := self._preemption(choice):
-                return plan
+        if plan := next(filter(None, map(self._making_room, needing_victims)), None):
+            return plan
         hopeful = first is not None and may_preempt(self._queue)
         return Blocked(
-            first or search.dead_end or Choice(counts), tuple(self._node_shortages.values()), hopeful
+            first or search.dead_end or Choice(counts), counts, tuple(self._node_shortages.values()), hopeful
         )
-
-    def _partial_plan(self, whole: Blocked) -> Plan:
-        """The largest count from `minCount` up that can start or preempt."""
-        demand = self._record.demand
-        index = next((i for i, pod_set in enumerate(demand.pod_sets) if pod_set.min_count), None)
-        if index is None:
-            return whole
-        pod_set, best, hopeful = demand.pod_sets[index], None, whole.lacks_only_victims
-        step = pod_set.pods.slices[0].size if pod_set.pods.slices else 1
-        low, high = -(-(pod_set.min_count or 1) // step), (pod_set.pods.count - 1) // step
-        while low <= high:
-            middle = (low + high) // 2
-            plan = self._plan_for((*demand.counts[:index], middle * step, *demand.counts[index + 1 :]))
-            if isinstance(plan, Blocked):
-                high, hopeful = middle - 1, hopeful or plan.lacks_only_victims
-            else:
-                low, best = middle + 1, plan
-        return best or Blocked(whole.choice, tuple(self._node_shortages.values()), hopeful)
 
     def _judge(self, pair: Pair, amount: int) -> tuple[Verdict, int]:
         if (pair, amount) not in self._verdicts:
@@ -110,77 +111,68 @@ class Planner:
             return Verdict.FIT, owner.height
         if amount > node.potential(pair):
             return Verdict.NO_FIT, 0
-        entitled = (
-            amount <= node.quota[pair] or owner.parent or may_preempt_to_borrow(self._state, self._queue)
-        )
-        if not entitled and not self._record.hold:
+        within_reach = amount <= node.quota[pair] or owner.parent is not None
+        if not (within_reach or may_preempt_to_borrow(self._state, self._queue) or self._record.hold):
             return Verdict.NO_FIT, owner.height
-        victims = self._victims({pair: amount})
+        victims = self._quota_victims(self._claim({pair: amount}))
         if victims is None:
             return Verdict.NO_VICTIMS, owner.height
-        with self.without(victims):
+        with self._books.recharged(charges_after(victims)):
             level = settled.borrow_level(node, pair, amount)
         own = any(victim.queue == node.name for victim in victims)
         return Verdict.PREEMPT if own else Verdict.RECLAIM, level
 
-    def _preemption(self, choice: Choice) -> Preempt | None:
-        if not may_preempt(self._queue):
+    def _making_room(self, choice: Choice) -> Preempt | None:
+        sites = self.sites(choice)
+        may_act = may_preempt(self._queue) or self._queue.policy.defragmentation.enabled or self._record.hold
+        if not may_act or isinstance(sites, NodeShortage):
             return None
-        siting = self._siting(choice)
-        while (victims := self._victims(choice.usage, siting if siting.sites else None)) is not None:
-            with self.without(victims):
-                grant = self.grant_for(choice, Layer.SETTLED)
-            if grant is None:
-                break
-            plan = Preempt(choice, grant, victims)
+        spots = self._spots(sites, Layer.SETTLED)
+        while cleared := self._cleared(self._claim(choice.usage), sites, spots):
+            plan = Preempt(
+                choice, choice.grant(self._queue.name, self._record.demand, cleared.spots), cleared.victims
+            )
             avenger = avenger_of(self._state, self._record, plan, _plan_once) if self._look_ahead else None
             if avenger is None:
                 return plan
             self._spared.add(avenger)
         return None
 
-    def _victims(self, usage: Amounts, siting: Siting | None = None) -> Victims | None:
-        def placeable() -> bool:
-            return siting is None or self._placed(siting, Layer.SETTLED) is not None
-
-        node = self._queue.node
-        contested = [
-            pair for pair, amount in usage.items() if amount > self._books.settled.available(node, pair)
-        ]
-        if siting and not placeable():
-            placed = {site.flavor.name for site in siting.sites}
-            contested += (pair for pair, amount in usage.items() if amount and pair.flavor in placed)
-        elif not contested:
-            return {} if self._may_claim_room_being_cleared(usage) else None
-        search: Callable[[State, Claim, Callable[[], bool]], Victims | None]
-        search = fair_victims if self._state.configuration.fair_sharing else classic_victims
-        return search(
-            self._state, Claim(self._record, self._queue, usage, set(contested), self._spared), placeable
-        )
-
-    def _may_claim_room_being_cleared(self, usage: Amounts) -> bool:
-        """Only one that could have ordered those evictions itself goes ahead of the others who wait."""
-        if self._record.hold:
-            return True
-        node, forest = self._queue.node, self._state.catalog.forest
-        owns = self._books.settled.lowest_with_room(node, usage) not in (None, node.root)
-        reaches_others = owns or may_preempt_to_borrow(self._state, self._queue)
-        return any(
-            (theirs is node or (reaches_others and theirs.root is node.root))
-            and policy_allows(self._record, self._queue, leaver)
-            for leaver in self._books.leaving
-            if (theirs := forest.queues.get(leaver.queue or ""))
-        )
-
-    def _placed(self, siting: Siting, layers: Layer) -> Grant | None:
-        outcome = siting.grant(layers)
-        if isinstance(outcome, Grant):
+    def _cleared(self, claim: Claim, sites: tuple[Site, ...], free_spots: Spots | None) -> Cleared | None:
+        if free_spots is not None:
+            victims = self._quota_victims(claim)
+            return None if victims is None else Cleared(victims, free_spots)
+        outcome = cheapest_victims(self._state, claim, sites) if may_preempt(self._queue) else None
+        if (
+            not isinstance(outcome, Cleared)
+            and self._queue.policy.defragmentation.enabled
+            and not claim.contested
+        ):
+            moved = moves_for(self._state, claim, sites)
+            outcome = moved if isinstance(moved, Cleared) else outcome
+        if outcome is None or isinstance(outcome, Cleared):
             return outcome
-        self._node_shortages.setdefault(outcome.flavor, outcome)
+        if outcome.shortage:
+            self._node_shortages[outcome.shortage.flavor] = outcome.shortage
         return None
 
-    def _siting(self, choice: Choice) -> Siting:
-        return Siting(self._books, self._queue.name, self._record.demand, choice)
+    def _claim(self, usage: Amounts) -> Claim:
+        node, settled = self._queue.node, self._books.settled
+        contested = {pair for pair, amount in usage.items() if amount > settled.available(node, pair)}
+        return Claim(self._record, self._queue, usage, contested, self._spared)
+
+    def _quota_victims(self, claim: Claim) -> Victims | None:
+        if not claim.contested:
+            return {} if may_count_on_leavers(self._state, claim) else None
+        reasons = victims_for_quota(self._state, claim)
+        return None if reasons is None else {victim: Loss(reason) for victim, reason in reasons.items()}
+
+    def _spots(self, sites: Sites, layers: Layer) -> Spots | None:
+        outcome = put_on_nodes(self._state, self._queue.name, sites, layers)
+        if isinstance(outcome, NodeShortage):
+            self._node_shortages.setdefault(outcome.flavor, outcome)
+            return None
+        return outcome
 
 
 def _plan_once(state: State, record: Tracked, queue: QueueRules) -> Plan:

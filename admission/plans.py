@@ -1,14 +1,16 @@
 """What the planner can conclude about a waiting Workload."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
+from admission.demand import Demand
 from admission.flavors import Slot
-from admission.grants import Grant
+from admission.grants import Grant, PodSetGrant, Spot
 from admission.queue_rules import Flavor
 from admission.reasons import NodeShortage
-from admission.tracked import Tracked
+from admission.tracked import Charge, Loss, Tracked
 from quota.tree import Pair
 
 
@@ -54,9 +56,37 @@ class Choice:
                 total[pair] = total.get(pair, 0) + amount
         return total
 
+    @property
+    def flavors(self) -> tuple[tuple[str, ...], ...]:
+        """For each pod set."""
+        indexes = range(len(self.counts))
+        return tuple(
+            tuple(pick.flavor.name for pick in self.picks if i in pick.slot.per_pod) for i in indexes
+        )
 
-Victims = dict[Tracked, str]
-"""Each with the reason for its Preempted condition."""
+    def grant(self, queue: str, demand: Demand, spots: Mapping[str, Spot]) -> Grant:
+        pod_sets = (
+            PodSetGrant(each.name, self.counts[index], self._usage_of(index), spots.get(each.name))
+            for index, each in enumerate(demand.pod_sets)
+        )
+        return Grant(queue, tuple(pod_sets))
+
+    def _usage_of(self, index: int) -> dict[Pair, int]:
+        return {
+            Pair(pick.flavor.name, resource): each * self.counts[index]
+            for pick in self.picks
+            for resource, each in pick.slot.per_pod.get(index, {}).items()
+        }
+
+
+Victims = dict[Tracked, Loss]
+
+
+def charges_after(victims: Victims) -> dict[Tracked, Charge]:
+    return {
+        victim: Charge(victim.charge.now, victim.lasting.without(loss.pods) if loss.pods else loss.new_home)
+        for victim, loss in victims.items()
+    }
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +108,12 @@ class Preempt:
 class Blocked:
     choice: Choice
     """Its first choice of flavors, as far as one could be made."""
+    least: tuple[int, ...]
+    """The smallest pod counts that were tried."""
     node_shortages: tuple[NodeShortage, ...] = ()
     lacks_only_victims: bool = False
+    searching: bool = False
+    """An exact search for its placement has yet to end."""
 
 
 Plan = Start | Preempt | Blocked

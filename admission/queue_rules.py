@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from admission.demand import Demand
+from admission.policies import Policy
 from crds.flavors import ResourceFlavor
 from crds.queues import ClusterQueueSpec
 from quota.tree import QuotaNode
 
 if TYPE_CHECKING:
     from admission.flavors import Menu
+    from admission.siting import Sites
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,10 @@ class Flavor:
     def name(self) -> str:
         return self.resource.metadata.name
 
+    @property
+    def node_labels(self) -> dict[str, str]:
+        return self.resource.spec.node_labels
+
 
 @dataclass(eq=False, slots=True)
 class QueueRules:
@@ -38,7 +44,9 @@ class QueueRules:
     spec: ClusterQueueSpec
     flavors: dict[str, Flavor]
     inactive: Inactive | None
+    policy: Policy
     menus: "WeakKeyDictionary[Demand, Menu]" = field(default_factory=WeakKeyDictionary)
+    sites: "WeakKeyDictionary[Demand, dict[object, Sites]]" = field(default_factory=WeakKeyDictionary)
 
     @property
     def name(self) -> str:

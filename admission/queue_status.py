@@ -6,17 +6,19 @@ from admission.catalog import check_names, flavor_names
 from admission.lifecycle import unsupported
 from admission.lifecycle.draft import LONGEST_MESSAGE
 from admission.queue_rules import Inactive, QueueRules
+from admission.reasons import some_of
 from admission.state import State
 from admission.tallies import Tally
 from crds import kinds
 from crds.kinds import Body, Key, Kind
 from crds.meta import format_time
+from crds.policy import QueuePolicy
 from crds.quantity import format_units
 from crds.queues import ClusterQueue, LocalQueue
 from quota.shares import share_of
 from quota.tree import Amounts, Pair, QuotaNode
 
-STATUS_KINDS = (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE, kinds.COHORT)
+STATUS_KINDS = (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE, kinds.COHORT, kinds.QUEUE_POLICY)
 
 
 def take_changed(state: State) -> list[tuple[Kind, Key]]:
@@ -25,6 +27,9 @@ def take_changed(state: State) -> list[tuple[Kind, Key]]:
     if state.configuration.fair_sharing and changed:
         names = [key.name for key in changed if not key.namespace]
         found |= {(kinds.COHORT, Key("", name)): None for name in _cohorts_affected(state, names)}
+    if state.catalog.compiled_since_reported:
+        state.catalog.compiled_since_reported = False
+        found |= {(kinds.QUEUE_POLICY, Key("", name)): None for name in state.catalog.policies}
     return list(found)
 
 
@@ -47,6 +52,10 @@ def status_of(state: State, kind: Kind, key: Key, now: float) -> Body | None:
         return _local_queue_status(state, local, now) if local else None
     if kind == kinds.COHORT:
         return _share(state, catalog.forest.cohorts[key.name]) if key.name in catalog.cohorts else None
+    if kind == kinds.QUEUE_POLICY:
+        return (
+            _policy_status(state, catalog.policies[key.name], now) if key.name in catalog.policies else None
+        )
     if (queue := catalog.rules.get(key.name)) is None:
         return None
     conditions = _conditions(catalog.cluster_queues[key.name], queue.inactive, now)
@@ -90,30 +99,48 @@ def _local_fault(state: State, local: LocalQueue, queue: QueueRules | None) -> I
     return None
 
 
-def _conditions(queue: ClusterQueue | LocalQueue, fault: Inactive | None, now: float) -> Body:
-    stored = queue.status.conditions
-
-    def condition(type: str, holds: bool, reason: str, message: str) -> Body:
-        since = next(
-            (c.last_transition_time for c in stored if (c.type, c.status) == (type, str(holds))), now
-        )
-        return {
-            "type": type,
-            "status": str(holds),
-            "reason": reason,
-            "message": message[:LONGEST_MESSAGE],
-            "lastTransitionTime": format_time(since),
-            "observedGeneration": queue.metadata.generation,
-        }
-
-    if fault:
-        ours = [condition("Active", False, fault.reason, f"It admits nothing: {fault.message}")]
+def _policy_status(state: State, policy: QueuePolicy, now: float) -> Body:
+    name = policy.metadata.name
+    queues = [queue.name for queue in state.catalog.rules.values() if name in queue.policy.sources]
+    if problem := state.catalog.problem(kinds.QUEUE_POLICY, name):
+        active = _condition(policy, "Active", False, "InvalidSpec", f"It is ignored: {problem}", now)
+    elif queues:
+        active = _condition(policy, "Active", True, "Ready", f"It applies to {some_of(queues)}", now)
     else:
-        ours = [condition("Active", True, "Ready", "It can admit Workloads")]
+        message = (
+            "No ClusterQueue takes a section from it: none is selected, or nearer policies have its sections"
+        )
+        active = _condition(policy, "Active", False, "Unused", message, now)
+    return {"conditions": [active]}
+
+
+def _conditions(queue: ClusterQueue | LocalQueue, fault: Inactive | None, now: float) -> Body:
+    if fault:
+        ours = [_condition(queue, "Active", False, fault.reason, f"It admits nothing: {fault.message}", now)]
+    else:
+        ours = [_condition(queue, "Active", True, "Ready", "It can admit Workloads", now)]
     if isinstance(queue, ClusterQueue) and (warning := unsupported.warning_for(queue)):
-        ours.append(condition(unsupported.CONDITION, True, unsupported.REASON, warning))
-    theirs = [each.to_body() for each in stored if each.type not in ("Active", unsupported.CONDITION)]
+        ours.append(_condition(queue, unsupported.CONDITION, True, unsupported.REASON, warning, now))
+    theirs = [
+        each.to_body()
+        for each in queue.status.conditions
+        if each.type not in ("Active", unsupported.CONDITION)
+    ]
     return {"conditions": ours + theirs}
+
+
+def _condition(
+    of: ClusterQueue | LocalQueue | QueuePolicy, type: str, holds: bool, reason: str, message: str, now: float
+) -> Body:
+    stored = (each for each in of.status.conditions if (each.type, each.status) == (type, str(holds)))
+    return {
+        "type": type,
+        "status": str(holds),
+        "reason": reason,
+        "message": message[:LONGEST_MESSAGE],
+        "lastTransitionTime": format_time(next((each.last_transition_time for each in stored), now)),
+        "observedGeneration": of.metadata.generation,
+    }
 
 
 def _totals(tally: Tally, queue: QueueRules | None, borrowed: bool) -> Body:

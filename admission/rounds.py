@@ -4,8 +4,11 @@ from contextlib import ExitStack
 
 from admission.holds import begin_hold, review_hold
 from admission.planner import Planner
-from admission.plans import Blocked, Preempt, Start, Verdict
+from admission.plans import Blocked, Preempt, Start, Verdict, charges_after
+from admission.searches import SearchPending
+from admission.siting import shortage_on_idle_nodes
 from admission.state import State
+from admission.tracked import NO_CHARGE
 from admission.turns import Nominee, lowest_share_first, owners_first
 from crds.kinds import Key
 from placement.cluster import Layer
@@ -42,12 +45,16 @@ def _wake_freed_trees(state: State, now: float) -> int:
             if line := state.lines.get(node.name):
                 line.wake()
                 holders += [
-                    (holder.hold.since, holder.rank, holder) for holder in line.holders if holder.hold
+                    (holder.grant is not None, holder.hold.since, holder.rank, holder)
+                    for holder in line.holders
+                    if holder.hold
                 ]
-    for _, _, holder in sorted(holders):
-        if holder.hold and holder.queue and state.unready:
+    for *_, holder in sorted(holders):
+        if holder.hold is None or holder.queue is None:
+            continue
+        if state.unready:
             state.agenda.freed[holder.queue] = None
-        elif holder.hold and holder.queue:
+        else:
             review_hold(state, holder, state.catalog.rules[holder.queue], now)
     return len(holders)
 
@@ -124,7 +131,10 @@ class _Round:
         state, grant = self._state, plan.grant
         if not state.books.has_room_for(nominee.queue.node, grant, Layer.BOTH):
             # Heads that were planned together tend to want the same nodes, while others would do.
-            elsewhere = Planner(state, nominee.record, nominee.queue).grant_for(plan.choice, Layer.BOTH)
+            try:
+                elsewhere = Planner(state, nominee.record, nominee.queue).grant_for(plan.choice, Layer.BOTH)
+            except SearchPending:
+                return False
             if elsewhere is None:
                 return False
             grant = elsewhere
@@ -133,17 +143,22 @@ class _Round:
 
     def _preempt(self, nominee: Nominee, plan: Preempt) -> bool:
         state = self._state
-        if not all(victim.charge and Layer.SETTLED in victim.charge.layers for victim in plan.victims):
+        if not all(victim.charge.settled and not victim.preemption for victim in plan.victims):
             return False
-        with Planner(state, nominee.record, nominee.queue).without(plan.victims):
-            fits = state.books.has_room_for(nominee.queue.node, plan.grant, Layer.SETTLED)
+        with state.books.recharged(dict.fromkeys(plan.victims, NO_CHARGE)):
+            homes = all(
+                not loss.new_home or state.books.cluster.has_room_for(loss.new_home.load, Layer.SETTLED)
+                for loss in plan.victims.values()
+            )
+        with state.books.recharged(charges_after(plan.victims)):
+            fits = homes and state.books.has_room_for(nominee.queue.node, plan.grant, Layer.SETTLED)
         if fits:
             begin_hold(state, nominee.record, plan, self._now)
         return fits
 
     def _set_aside(self, nominee: Nominee, plan: Blocked) -> None:
         state, queue = self._state, nominee.queue
-        if plan.node_shortages:
+        if plan.node_shortages or plan.searching:
             state.agenda.short_of_nodes[queue.name] = None
         if self._keeps_its_share(nominee):
             self._kept_shares.enter_context(
@@ -160,7 +175,7 @@ class _Round:
         can_always_reclaim = queue.spec.preemption.reclaim_within_cohort == "Any"
         if can_always_reclaim or choice.verdict in (Verdict.NO_FIT, Verdict.FIT):
             return False
-        return Planner(self._state, nominee.record, queue).fits_idle_nodes(choice)
+        return shortage_on_idle_nodes(Planner(self._state, nominee.record, queue).sites(choice)) is None
 
     def _share_of(self, nominee: Nominee) -> Amounts:
         """What a blocked head keeps from later heads, who could otherwise borrow it beyond its reach."""

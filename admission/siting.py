@@ -1,99 +1,145 @@
-"""Turns a choice of flavors into a grant, placing the pod sets whose flavors have a topology."""
+"""Which of a Workload's pod sets go on which flavor's nodes, and putting them there."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from admission.books import Books
-from admission.demand import Demand, PodSetDemand
-from admission.grants import Grant, PodSetGrant, Spot
-from admission.plans import Choice
-from admission.queue_rules import Flavor
+from admission.demand import Demand
+from admission.gangs import with_only
+from admission.grants import Grant, Spot
+from admission.queue_rules import Flavor, QueueRules
 from admission.reasons import NodeShortage
-from admission.tracked import Charge
-from placement.answers import Placed
+from admission.state import State
+from placement.answers import NoPlacement, Placed
 from placement.cluster import Layer, TopologyView
-from placement.groups import Gang, GroupTree, NodeFilter, PodGroup
+from placement.groups import Gang, NodeFilter, PodGroup, groups_of
 from placement.search import place
-from quota.tree import Pair
+from placement.tpu.shaping import BadShape, shaped
+
+Spots = dict[str, Spot]
+PodSetFlavors = tuple[tuple[str, ...], ...]
+"""For each pod set, the names of its flavors."""
 
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """The pod sets that go on the nodes of one flavor."""
+    """The pod sets that go on one view of the nodes."""
 
-    flavor: Flavor
+    flavor: str
     view: TopologyView
-    groups: tuple[PodGroup, ...]
     gang: Gang
 
-
-class Siting:
-    def __init__(self, books: Books, queue: str, demand: Demand, choice: Choice) -> None:
-        self._books, self._queue, self._demand, self._choice = books, queue, demand, choice
-        self.sites = tuple(self._sites())
-
-    def grant(self, layers: Layer) -> Grant | NodeShortage:
-        spots: dict[str, Spot] = {}
-        with ExitStack() as placed:
-            for site in self.sites:
-                if spots:
-                    # Flavors may share nodes.
-                    placed.close()
-                    placed.enter_context(self._books.supposing(Charge(_on_nodes_only(spots), layers)))
-                answer = place(site.view, site.gang, layers)
-                if not isinstance(answer, Placed):
-                    return NodeShortage(site.flavor.name, answer.describe())
-                for group in site.groups:
-                    pods = answer.pods[group.name]
-                    spots[group.name] = Spot(group, pods, site.view.assignment(pods))
-        pod_sets = (
-            PodSetGrant(pod_set.name, count, self._usage_of(index), spots.get(pod_set.name))
-            for index, (pod_set, count) in enumerate(
-                zip(self._demand.pod_sets, self._choice.counts, strict=True)
-            )
-        )
-        return Grant(self._queue, tuple(pod_sets))
-
-    def _usage_of(self, index: int) -> dict[Pair, int]:
+    def spots(self, placed: Placed) -> Spots:
         return {
-            Pair(pick.flavor.name, resource): each * self._choice.counts[index]
-            for pick in self._choice.picks
-            for resource, each in pick.slot.per_pod.get(index, {}).items()
+            group.name: Spot(group, placed.pods[group.name], self.view.assignment(placed.pods[group.name]))
+            for group in groups_of(self.gang)
         }
 
-    def _sites(self) -> Iterator[Site]:
-        by_flavor: dict[str, tuple[Flavor, list[PodSetDemand]]] = {}
-        for index, (pod_set, count) in enumerate(
-            zip(self._demand.pod_sets, self._choice.counts, strict=True)
-        ):
-            flavors = [pick.flavor for pick in self._choice.picks if index in pick.slot.per_pod]
-            placing = next((flavor for flavor in flavors if flavor.levels), None)
-            if placing and count:
-                pods = replace(
-                    pod_set.pods, count=count, nodes=_narrowed(pod_set.pods.nodes, flavors, placing)
-                )
-                by_flavor.setdefault(placing.name, (placing, []))[1].append(replace(pod_set, pods=pods))
-        for flavor, pod_sets in by_flavor.values():
-            view = self._books.cluster.view(flavor.levels, flavor.resource.spec.node_labels)
-            yield Site(flavor, view, tuple(pod_set.pods for pod_set in pod_sets), _gang(pod_sets))
+
+Sites = tuple[Site, ...] | NodeShortage
+
+
+def sites_for(
+    state: State, queue: QueueRules, demand: Demand, counts: tuple[int, ...], flavors: PodSetFlavors
+) -> Sites:
+    if not queue.places_pods:
+        return ()
+    known = queue.sites.setdefault(demand, {})
+    if (counts, flavors) not in known:
+        known[counts, flavors] = _sites(state, queue, demand, counts, flavors)
+    return known[counts, flavors]
+
+
+def sites_of_grant(state: State, queue: QueueRules, demand: Demand, grant: Grant) -> Sites:
+    """Where the pods of an admission belong."""
+    given = {pod_set.name: pod_set for pod_set in grant.pod_sets}
+    if given.keys() != {each.name for each in demand.pod_sets} or not grant.flavors <= queue.flavors.keys():
+        return NodeShortage(min(grant.flavors, default=""), "the admission no longer matches its queue")
+    of_group: dict[str, dict[str, None]] = {}
+    for each in demand.pod_sets:
+        of_group.setdefault(each.group or each.name, {}).update(
+            {pair.flavor: None for pair in given[each.name].usage}
+        )
+    counts = tuple(spot.size if (spot := given[each.name].spot) else 0 for each in demand.pod_sets)
+    flavors = tuple(tuple(of_group[each.group or each.name]) for each in demand.pod_sets)
+    return sites_for(state, queue, demand, counts, flavors)
+
+
+def put_on_nodes(state: State, queue: str, sites: Sites, layers: Layer) -> Spots | NodeShortage:
+    """Raises SearchPending."""
+    if isinstance(sites, NodeShortage):
+        return sites
+    spots: Spots = {}
+    for site in sites:
+        # Flavors may share nodes.
+        with state.books.supposing_on_nodes(spots.values(), layers):
+            answer = state.searches.place(site.view, site.gang, layers, queue)
+        if not isinstance(answer, Placed):
+            return NodeShortage(site.flavor, answer.describe())
+        spots |= site.spots(answer)
+    return spots
+
+
+def shortage_on_idle_nodes(sites: Sites) -> NodeShortage | None:
+    """A proof that the pods would not fit even an empty fleet, if there is a quick one."""
+    if isinstance(sites, NodeShortage):
+        return sites
+    for site in sites:
+        if isinstance(answer := place(site.view, site.gang, Layer.IDLE), NoPlacement):
+            return NodeShortage(site.flavor, answer.describe())
+    return None
+
+
+def _sites(
+    state: State, queue: QueueRules, demand: Demand, counts: tuple[int, ...], flavors: PodSetFlavors
+) -> Sites:
+    # Pod sets placed in relation to each other need one view, with the levels that any of them needs.
+    together: dict[tuple[str, str], tuple[tuple[str, ...], dict[str, PodGroup]]] = {}
+    for pod_set, count, names in zip(demand.pod_sets, counts, flavors, strict=True):
+        chosen = [queue.flavors[name] for name in names]
+        placing = next((flavor for flavor in chosen if flavor.levels), None)
+        if placing is None or not count:
+            continue
+        nodes = _narrowed(pod_set.pods.nodes, chosen, placing)
+        group = replace(
+            pod_set.pods, count=count, min_count=None, nodes=nodes, preferences=queue.policy.preferences
+        )
+        try:
+            fitted = shaped(
+                group,
+                dict(pod_set.tpu_annotations),
+                placing.node_labels,
+                placing.levels,
+                queue.policy.tpu_labels,
+            )
+        except BadShape as fault:
+            return NodeShortage(placing.name, str(fault))
+        key = placing.name, pod_set.group or pod_set.name
+        levels, groups = together.get(key, (placing.levels, {}))
+        together[key] = (
+            fitted.levels if levels == placing.levels else levels,
+            groups | {group.name: fitted.group},
+        )
+    return tuple(_by_view(state, queue, demand, together))
+
+
+def _by_view(
+    state: State,
+    queue: QueueRules,
+    demand: Demand,
+    together: Mapping[tuple[str, str], tuple[tuple[str, ...], dict[str, PodGroup]]],
+) -> Iterator[Site]:
+    views: dict[tuple[str, tuple[str, ...]], dict[str, PodGroup]] = {}
+    for (flavor, _), (levels, groups) in together.items():
+        views.setdefault((flavor, levels), {}).update(groups)
+    for (flavor, levels), groups in views.items():
+        if gang := with_only(demand.gang, groups):
+            yield Site(flavor, state.books.cluster.view(levels, queue.flavors[flavor].node_labels), gang)
 
 
 def _narrowed(nodes: NodeFilter, flavors: list[Flavor], placing: Flavor) -> NodeFilter:
     """The pods' constraints as they will be once the flavors' own are added at the start."""
-    others = (flavor.resource.spec.node_labels for flavor in flavors if flavor is not placing)
-    labels = tuple(label for each in others for label in each.items())
+    labels = tuple(
+        label for flavor in flavors if flavor is not placing for label in flavor.node_labels.items()
+    )
     tolerations = tuple(each for flavor in flavors for each in flavor.resource.spec.tolerations)
     return replace(nodes, selector=nodes.selector + labels, tolerations=nodes.tolerations + tolerations)
-
-
-def _gang(pod_sets: list[PodSetDemand]) -> Gang:
-    children: list[Gang] = [pod_set.pods for pod_set in pod_sets if not pod_set.group]
-    for name in dict.fromkeys(pod_set.group for pod_set in pod_sets if pod_set.group):
-        members = tuple(pod_set.pods for pod_set in pod_sets if pod_set.group == name)
-        children.append(GroupTree(f"group {name}", members, members[0].required, members[0].preferred))
-    return children[0] if len(children) == 1 else GroupTree("the Workload", tuple(children))
-
-
-def _on_nodes_only(spots: dict[str, Spot]) -> Grant:
-    return Grant("", tuple(PodSetGrant(name, spot.group.count, {}, spot) for name, spot in spots.items()))

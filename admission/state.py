@@ -11,12 +11,12 @@ from admission.grants import Grant
 from admission.local_usage import LocalUsage
 from admission.preemption.bouts import Bouts
 from admission.queue_rules import QueueRules
+from admission.searches import Searches
 from admission.tallies import Entry, Tallies
 from admission.tracked import Charge, Hold, Tracked
 from admission.waiting import Line, UsageOf
 from crds.configuration import Configuration
 from crds.kinds import Key
-from placement.cluster import Layer
 
 
 class State:
@@ -30,6 +30,7 @@ class State:
         self.tallies = Tallies()
         self.agenda = Agenda()
         self.bouts = Bouts()
+        self.searches = Searches()
         self.unready: dict[Tracked, None] = {}
         """With `blockAdmission`, the Workloads whose pods everyone else waits for."""
         sharing = configuration.admission_fair_sharing
@@ -51,19 +52,21 @@ class State:
 
     def unplan_hold(self, record: Tracked) -> None:
         """Keep a preemptor's claim, but work out again what it needs."""
-        if record.hold and record.hold.choice:
+        if record.hold and record.hold.grant:
             self.set_hold(record, Hold(record.hold.since))
 
     def drop(self, record: Tracked) -> None:
         self._call_off_evictions(record)
         del self.workloads[record.key]
-        record.grant = record.hold = record.preemption = record.queue = None
+        record.grant = record.hold = record.preemption = record.repair = record.queue = None
         self.settle(record)
         self.tallies.set(record, None)
         self.agenda.forget(record)
 
     def settle(self, record: Tracked) -> None:
         """Make the books, lines and tallies agree with the record, and note who may gain by the change."""
+        if record.hold and record.grant and not record.leaving:
+            record.hold = None  # It was to be moved, and now stays.
         before, after = record.charge, record.due_charge()
         if before != after:
             self.books.set_charge(record, after)
@@ -89,17 +92,18 @@ class State:
                 victim.preemption = None
                 self.settle(victim)
 
-    def _note_charge_change(self, before: Charge | None, after: Charge | None) -> None:
-        if before and not (after and after.grant == before.grant and before.layers in after.layers):
-            self.agenda.freed[before.grant.queue] = None
-            if before.grant.load:
-                self.agenda.nodes_freed()
-        if after and Layer.SETTLED in after.layers:
-            self.agenda.grown.add(after.grant.queue)
-            self.agenda.stirred[after.grant.queue] = None
+    def _note_charge_change(self, before: Charge, after: Charge) -> None:
+        for old, new in zip(before, after, strict=True):
+            if old and old != new:
+                self.agenda.freed[old.queue] = None
+                if old.load:
+                    self.agenda.nodes_freed()
+        if after.settled:
+            self.agenda.grown.add(after.settled.queue)
+            self.agenda.stirred[after.settled.queue] = None
 
     def _place_in_line(self, record: Tracked) -> None:
-        queue = record.queue if record.grant is None and record.obstacle is None else None
+        queue = record.queue if record.hold or (record.grant is None and record.obstacle is None) else None
         former = self._line_of.pop(record, None)
         if former is not None and former != queue:
             self.lines[former].discard(record)
@@ -112,7 +116,7 @@ class State:
         if record.hold:
             line.discard(record)
             line.holders[record] = None
-            if record.hold.choice is None:
+            if record.hold.grant is None:
                 self.agenda.freed[queue] = None
         else:
             line.holders.pop(record, None)

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from admission import conditions
 from admission.demand import Demand
-from admission.grants import Grant
+from admission.grants import Grant, PodsByNode
+from crds.gang_annotations import PodsToStop
 from crds.kinds import Key
 from crds.workload import Workload
-from placement.cluster import Layer
 
 if TYPE_CHECKING:
-    from admission.plans import Choice
     from admission.reasons import Reason
 
 
@@ -24,28 +23,73 @@ class Rank(NamedTuple):
     key: Key
 
 
-@dataclass(frozen=True, slots=True)
-class Charge:
-    grant: Grant
-    layers: Layer
+class Charge(NamedTuple):
+    """What a Workload takes in each of the two layers of the books."""
+
+    now: Grant | None = None
+    settled: Grant | None = None
+
+
+NO_CHARGE = Charge()
 
 
 @dataclass(slots=True)
 class Hold:
-    """A preemptor's claim on room that is being cleared. After a restart it has yet to be planned again."""
+    """A claim on room that is being cleared. After a restart it has no grant until it is planned again."""
 
     since: float
-    choice: "Choice | None" = None
     grant: Grant | None = None
     victims: list["Tracked"] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
+class Loss:
+    """What a preemption does to one victim: by default, evict it."""
+
+    reason: str
+    pods: PodsByNode | None = None
+    """Only these must stop."""
+    new_home: Grant | None = None
+    """It starts again there."""
+
+
+GROUNDS = {
+    "InClusterQueue": "which goes first in their ClusterQueue",
+    "InCohortReclamation": "which is taking back quota that was lent",
+    "InCohortReclaimWhileBorrowing": "which has a higher priority and may preempt to borrow",
+    "InCohortFairSharing": "whose queue has a smaller share of the cohort",
+    "Defragmentation": "which needs these nodes; others are held for it to start again on",
+}
+
+
+@dataclass(frozen=True, slots=True)
 class Preemption:
-    """An eviction that is decided but not yet stored."""
+    """A loss that is decided but not yet stored."""
 
     by: "Tracked"
-    reason: str
+    loss: Loss
+
+    @property
+    def message(self) -> str:
+        return (
+            f"Preempted to make room for Workload {self.by.key} (priority {self.by.priority}) "
+            f"in ClusterQueue {self.by.queue}, {GROUNDS[self.loss.reason]}"
+        )
+
+
+class Shrinking(NamedTuple):
+    """A stored order to stop single pods, and what will be left."""
+
+    order: PodsToStop
+    kept: Grant
+
+
+class Repair(NamedTuple):
+    """Failed nodes and the placement without them, decided but not yet stored."""
+
+    failed: tuple[str, ...]
+    grant: Grant | None
+    why_not: str = ""
 
 
 @dataclass(eq=False, slots=True)
@@ -67,11 +111,13 @@ class Tracked:
     reserved_at: float = 0.0
     hold: Hold | None = None
     preemption: Preemption | None = None
-    charge: Charge | None = None
+    shrinking: Shrinking | None = None
+    repair: Repair | None = None
+    charge: Charge = NO_CHARGE
     """What the books carry for it."""
 
     writing: bool = False
-    sent: Literal["promise", "preemption"] | None = None
+    sent: Literal["promise", "preemption", "repair"] | None = None
     """What the write under way carries."""
     failures: int = 0
     write_error: str | None = None
@@ -95,7 +141,20 @@ class Tracked:
         """It holds quota, but has been told to stop or is about to be."""
         if self.grant is None:
             return False
-        return self.preemption is not None or (not self.promised and self.workload.holds(conditions.EVICTED))
+        if (self.preemption and not self.preemption.loss.pods) or (self.repair and not self.repair.grant):
+            return True
+        return not self.promised and self.workload.holds(conditions.EVICTED)
+
+    @property
+    def intact(self) -> bool:
+        """No change to its admission is under way."""
+        return not (self.preemption or self.shrinking or self.repair or self.leaving)
+
+    @property
+    def lasting(self) -> Grant:
+        """What it will hold once evictions have ended. Only for a Workload that will hold something."""
+        assert self.charge.settled
+        return self.charge.settled
 
     @property
     def admitted(self) -> bool:
@@ -106,12 +165,16 @@ class Tracked:
         """Taking its room back takes an eviction, since others may already know that it has the room."""
         return self.grant is not None and (not self.promised or self.sent == "promise")
 
-    def due_charge(self) -> Charge | None:
-        if self.grant:
-            return Charge(self.grant, Layer.NOW if self.leaving else Layer.BOTH)
-        if self.hold and self.hold.grant:
-            return Charge(self.hold.grant, Layer.SETTLED)
-        return None
+    def due_charge(self) -> Charge:
+        grant = self.grant
+        if grant is None or self.leaving:
+            return Charge(grant, self.hold.grant if self.hold else None)
+        if self.repair and self.repair.grant:
+            # Until the repair is stored, the failed nodes may yet return with the pods still assigned.
+            grant = Grant(grant.queue, grant.pod_sets + self.repair.grant.beyond(grant))
+        elif self.preemption and self.preemption.loss.pods:
+            return Charge(grant, grant.without(self.preemption.loss.pods))
+        return Charge(grant, self.shrinking.kept if self.shrinking else grant)
 
 
 def holds_quota(workload: Workload) -> bool:

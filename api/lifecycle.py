@@ -36,16 +36,18 @@ class Readiness(BaseModel):
 
 @router.post("/acknowledge")
 async def acknowledge(backend: UsesBackend, namespace: str, name: str) -> Body:
-    """Report that an evicted Workload has stopped, which frees its quota and nodes."""
+    """Report that an evicted Workload, or its pods that were told to, have stopped. That frees their room."""
 
     def release(workload: Workload) -> Body | None:
         if not workload.holds("Evicted"):
+            if patch := transitions.pods_stopped(workload):
+                return patch
             raise HTTPException(HTTPStatus.CONFLICT, f"Workload {workload.key} is not evicted.")
         if workload.holds("Finished") or not workload.holds("QuotaReserved"):
             return None
         return transitions.released(workload, time.time())
 
-    return await _update_status(backend.store, Key(namespace, name), release)
+    return await _update(backend.store, Key(namespace, name), release)
 
 
 @router.post("/finish")
@@ -62,7 +64,7 @@ async def finish(backend: UsesBackend, namespace: str, name: str, ending: Ending
             raise HTTPException(HTTPStatus.CONFLICT, detail)
         return None
 
-    return await _update_status(backend.store, Key(namespace, name), end)
+    return await _update(backend.store, Key(namespace, name), end)
 
 
 @router.post("/ready")
@@ -75,10 +77,10 @@ async def ready(backend: UsesBackend, namespace: str, name: str, readiness: Read
             raise HTTPException(HTTPStatus.CONFLICT, f"Workload {workload.key} is not running.")
         return transitions.pods_ready(workload, report.ready, time.time())
 
-    return await _update_status(backend.store, Key(namespace, name), mark)
+    return await _update(backend.store, Key(namespace, name), mark)
 
 
-async def _update_status(store: Store, key: Key, decide: Callable[[Workload], Body | None]) -> Body:
+async def _update(store: Store, key: Key, decide: Callable[[Workload], Body | None]) -> Body:
     """Write what `decide` makes of the stored Workload, deciding again if the controller wrote first."""
     for _ in range(_WRITE_ATTEMPTS):
         body = await require(store, WORKLOAD, key)
@@ -87,5 +89,5 @@ async def _update_status(store: Store, key: Key, decide: Callable[[Workload], Bo
             return body
         with suppress(Conflict):
             version = body["metadata"]["resourceVersion"]
-            return await store.patch(WORKLOAD, key, patch, version=version, status=True)
+            return await store.patch(WORKLOAD, key, patch, version=version, status="status" in patch)
     raise HTTPException(HTTPStatus.CONFLICT, f"Workload {key} keeps changing. Try again.")

@@ -8,6 +8,7 @@ from functools import partial
 from admission.engine import Engine
 from admission.events import Event, Observed, Removed
 from admission.intake import KINDS
+from admission.searches import Search
 from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.stores.port import Change, Store
@@ -36,6 +37,7 @@ class Controller:
         self._writer = Writer(store, followers.of(kinds.WORKLOAD), self.events, self._handle)
         self._upkeep = Upkeep(store, followers, self.engine, self._news.set)
         self._explained_at = 0.0
+        self._searches: asyncio.Queue[Search] = asyncio.Queue()
         for kind in KINDS:
             followers.of(kind).subscribe(partial(self._observe, kind))
 
@@ -46,11 +48,21 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._writer.run())
             tasks.create_task(self._upkeep.run())
+            tasks.create_task(self._search())
             if self._post_events:
                 tasks.create_task(self.events.run())
             while True:
                 self._news.clear()
-                await self._rest(self._turn(time.time()))
+                pause = self._turn(time.time())
+                for search in self.engine.take_searches():
+                    self._searches.put_nowait(search)
+                await self._rest(pause)
+
+    async def _search(self) -> None:
+        """One at a time, so that hard gangs take one core at most."""
+        while True:
+            search = await self._searches.get()
+            self._handle(await asyncio.to_thread(search.run))
 
     @property
     def _backlogged(self) -> bool:

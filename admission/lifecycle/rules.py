@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from admission.conditions import (
     ADMITTED,
@@ -15,41 +14,10 @@ from admission.conditions import (
 )
 from admission.decisions import Step
 from admission.lifecycle import steps, unsupported
+from admission.lifecycle.case import Case
 from admission.lifecycle.draft import Draft
-from admission.queue_rules import QueueRules
+from admission.lifecycle.on_nodes import carry_out_repair, shrink_once_pods_stop
 from admission.reasons import some_of
-from admission.tracked import Tracked
-from crds.configuration import Configuration
-from crds.queues import LocalQueue
-
-PREEMPTION_GROUNDS = {
-    "InClusterQueue": "which goes first in their ClusterQueue",
-    "InCohortReclamation": "which is taking back quota that was lent",
-    "InCohortReclaimWhileBorrowing": "which has a higher priority and may preempt to borrow",
-    "InCohortFairSharing": "whose queue has a smaller share of the cohort",
-}
-
-
-@dataclass(slots=True)
-class Case:
-    record: Tracked
-    draft: Draft
-    queue: QueueRules | None
-    local_queue: LocalQueue | None
-    configuration: Configuration
-    look_again_at: float | None = None
-
-    def reached(self, moment: float) -> bool:
-        """Whether the moment has come. If not, the case is looked at again when it does."""
-        if self.draft.now < moment:
-            self.look_again_at = min(moment, self.look_again_at or moment)
-        return self.draft.now >= moment
-
-    @property
-    def stop_policies(self) -> dict[str, str]:
-        """By the kind of queue."""
-        queues = {"LocalQueue": self.local_queue, "ClusterQueue": self.queue}
-        return {kind: queue.spec.stop_policy for kind, queue in queues.items() if queue}
 
 
 def take_acknowledgement(case: Case) -> None:
@@ -71,7 +39,7 @@ def show_hold(case: Case) -> None:
     draft, hold = case.draft, case.record.hold
     if hold is None:
         draft.remove(HOLDING_ROOM)
-    elif not draft.holding(HOLDING_ROOM):
+    elif not draft.holding(HOLDING_ROOM) and not (case.record.preemption and draft.running):
         victims = some_of([str(victim.key) for victim in hold.victims]) or "evicted Workloads"
         message = f"Room in ClusterQueue {case.record.queue} is held for it until {victims} can be stopped"
         draft.set(HOLDING_ROOM, True, "Preempting", message)
@@ -79,15 +47,10 @@ def show_hold(case: Case) -> None:
 
 
 def carry_out_preemption(case: Case) -> None:
-    order = case.record.preemption
-    # Only once the hold is stored: after a restart, room without one would go to whoever came first.
-    if order and case.draft.running and order.by.workload.holds(HOLDING_ROOM) and not order.by.writing:
-        message = (
-            f"Preempted to make room for Workload {order.by.key} (priority {order.by.priority}) "
-            f"in ClusterQueue {order.by.queue}, {PREEMPTION_GROUNDS[order.reason]}"
-        )
-        steps.evict(case.draft, "Preempted", message)
-        case.draft.set(PREEMPTED, True, order.reason, message)
+    order = case.due_preemption
+    if order and not order.loss.pods and case.draft.running:
+        steps.evict(case.draft, "Preempted", order.message)
+        case.draft.set(PREEMPTED, True, order.loss.reason, order.message)
         case.record.sent = "preemption"
 
 
@@ -171,11 +134,7 @@ def release_if_ownerless(case: Case) -> None:
     evicted = draft.holding(EVICTED)
     if not (evicted and draft.reserved) or draft.workload.metadata.owner_references:
         return
-    periods = (
-        each.template.spec.termination_grace_period_seconds or 0 for each in draft.workload.spec.pod_sets
-    )
-    grace = max(periods, default=0) if draft.holding(ADMITTED) else 0
-    if grace <= 0 or case.reached(evicted.last_transition_time + grace):
+    if not draft.holding(ADMITTED) or case.grace_is_over(evicted.last_transition_time):
         steps.release(draft)
 
 
@@ -216,7 +175,12 @@ def requeue(case: Case) -> None:
 
 
 def warn_of_unsupported(case: Case) -> None:
-    if warning := unsupported.warning_for(case.draft.workload):
+    ignored = case.record.demand.unmodelled if case.queue and case.queue.places_pods else ()
+    warnings = [
+        unsupported.warning_for(case.draft.workload),
+        ignored and f"Placement ignores, in {'; in '.join(ignored)}",
+    ]
+    if warning := ". ".join(each for each in warnings if each):
         case.draft.set(unsupported.CONDITION, True, unsupported.REASON, warning)
     else:
         case.draft.remove(unsupported.CONDITION)
@@ -236,11 +200,13 @@ def _deactivate(draft: Draft, cause: str, message: str) -> None:
 RULES: tuple[Callable[[Case], None], ...] = (
     take_acknowledgement,
     keep_promise,
-    show_hold,
     evict_if_deactivated,
     obey_checks,
     obey_stop_policies,
     carry_out_preemption,
+    show_hold,
+    carry_out_repair,
+    shrink_once_pods_stop,
     enforce_time_limit,
     enforce_pods_ready,
     release_if_ownerless,

@@ -2,25 +2,22 @@
 
 from admission.conditions import DEACTIVATION_TARGET, EVICTED, FINISHED
 from admission.decisions import Decision, Deletion, Update
-from admission.lifecycle.draft import Draft
-from admission.lifecycle.rules import RULES, Case
+from admission.lifecycle.case import Case
+from admission.lifecycle.on_nodes import order_pods_to_stop
+from admission.lifecycle.rules import RULES
 from admission.state import State
 from admission.tracked import Tracked
 
 
 def next_write(state: State, record: Tracked, now: float) -> Decision | None:
-    case = Case(
-        record,
-        Draft(record.workload, now),
-        state.catalog.rules.get(record.queue or ""),
-        state.catalog.local_queue(record.local_queue),
-        state.configuration,
-    )
+    case = Case(state, record, now)
     decision = None
     if case.reached(record.retry_at):
         finished = record.workload.holds(FINISHED)
         decision = (
-            _expiry(case) if finished else _spec_change(record) or _status_change(case) or _expiry(case)
+            _expiry(case)
+            if finished
+            else _spec_change(record) or order_pods_to_stop(case) or _status_change(case) or _expiry(case)
         )
     state.agenda.set_alarm(record, case.look_again_at)
     return decision

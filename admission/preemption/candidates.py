@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from admission.queue_rules import QueueRules
 from admission.state import State
 from admission.tracked import Tracked
-from placement.cluster import Layer
 from quota.tree import Amounts, Pair, QuotaNode
 
 IN_CLUSTER_QUEUE = "InClusterQueue"
@@ -26,6 +25,9 @@ class Claim:
     contested: Collection[Pair]
     """The pairs that it is short of. Only their holders can be victims."""
     spared: Collection[Tracked] = ()
+    only: Collection[Tracked] | None = None
+    for_nodes: bool = False
+    """It is short of room on nodes, which anything of its own queue that is placed there may free."""
 
 
 def policy_allows(preemptor: Tracked, queue: QueueRules, victim: Tracked) -> bool:
@@ -55,17 +57,35 @@ def may_preempt_to_borrow(state: State, queue: QueueRules) -> bool:
 
 def candidates_in(state: State, claim: Claim, node: QuotaNode) -> Iterator[Tracked]:
     """The Workloads of one ClusterQueue that hold something contested and that policy exposes."""
-    for holder in state.books.charged.get(node.name, ()):
-        assert holder.charge
+    holders = state.books.charged.get(node.name, {})
+    any_on_nodes = claim.for_nodes and node is claim.queue.node
+    for holder in holders if claim.only is None else (each for each in claim.only if each in holders):
+        grant = holder.charge.settled
         if (
-            Layer.SETTLED in holder.charge.layers
-            and holder is not claim.preemptor
-            and holder not in claim.spared
+            grant is not None
+            and not (
+                holder.preemption or holder.repair or holder is claim.preemptor or holder in claim.spared
+            )
             and policy_allows(claim.preemptor, claim.queue, holder)
-            and any(holder.charge.grant.usage.get(pair) for pair in claim.contested)
+            and ((any_on_nodes and grant.load) or any(grant.usage.get(pair) for pair in claim.contested))
             and not state.bouts.is_rematch(claim.preemptor, holder)
         ):
             yield holder
+
+
+def may_count_on_leavers(state: State, claim: Claim) -> bool:
+    """Only one that could have ordered the evictions under way goes ahead of the others who wait for them."""
+    if claim.preemptor.hold:
+        return True
+    node, forest = claim.queue.node, state.catalog.forest
+    owns = state.books.settled.lowest_with_room(node, claim.usage) not in (None, node.root)
+    reaches_others = owns or may_preempt_to_borrow(state, claim.queue)
+    return any(
+        (theirs is node or (reaches_others and theirs.root is node.root))
+        and policy_allows(claim.preemptor, claim.queue, leaver)
+        for leaver in state.books.leaving
+        if (theirs := forest.queues.get(leaver.queue or ""))
+    )
 
 
 def borrowers(state: State, claim: Claim) -> Iterator[QuotaNode]:

@@ -1,9 +1,8 @@
 """Preemption by ownership and priority, for clusters without fair sharing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from admission.plans import Victims
 from admission.preemption.candidates import (
     IN_CLUSTER_QUEUE,
     RECLAIM_WHILE_BORROWING,
@@ -13,7 +12,7 @@ from admission.preemption.candidates import (
     candidates_in,
     victim_order,
 )
-from admission.preemption.trial import Trial
+from admission.preemption.trial import Conclusion, Reasons, Trial
 from admission.state import State
 from admission.tracked import Tracked
 from quota.tree import QuotaNode
@@ -33,20 +32,33 @@ class Candidate:
         return self.reason == RECLAMATION and not self.owed
 
 
-def classic_victims(state: State, claim: Claim, placeable: Callable[[], bool]) -> Victims | None:
+def search(state: State, claim: Claim, conclude: Conclusion) -> Reasons | None:
     own = [Candidate(victim, IN_CLUSTER_QUEUE) for victim in candidates_in(state, claim, claim.queue.node)]
     others = list(_in_other_queues(state, claim))
     ordered = sorted(others + own, key=lambda each: (not each.owed, victim_order(state, claim, each.victim)))
     for may_borrow in _attempts(state, claim, others) if ordered else ():
-        with Trial(state.books, claim, placeable, may_borrow) as trial:
+        with Trial(state.books, claim, may_borrow) as trial:
             for candidate in ordered:
                 if not (may_borrow and candidate.only_within_nominal) and _borrows(
                     state, claim, candidate.branch
                 ):
                     trial.evict(candidate.victim, candidate.reason)
-                    if trial.fits():
-                        return trial.needed_victims()
+                    if victims := conclude(trial):
+                        return victims
     return None
+
+
+def exposed(state: State, claim: Claim) -> list[Tracked]:
+    node, others = claim.queue.node, list(_in_other_queues(state, claim))
+    own = list(candidates_in(state, claim, node))
+    if any(each.only_within_nominal for each in others):
+        with Trial(state.books, claim) as trial:
+            for victim in own:
+                trial.evict(victim, IN_CLUSTER_QUEUE)
+            could_be_within = state.books.settled.lowest_with_room(node, claim.usage) is node
+        if not could_be_within or False not in _attempts(state, claim, others):
+            others = [each for each in others if not each.only_within_nominal]
+    return [*own, *(each.victim for each in others)]
 
 
 def _attempts(state: State, claim: Claim, others: list[Candidate]) -> tuple[bool, ...]:

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 
-from admission.plans import Victims
 from admission.preemption.candidates import (
     FAIR_SHARING,
     IN_CLUSTER_QUEUE,
@@ -13,7 +12,7 @@ from admission.preemption.candidates import (
     candidates_in,
     victim_order,
 )
-from admission.preemption.trial import Trial
+from admission.preemption.trial import Conclusion, Reasons, Trial
 from admission.state import State
 from admission.tracked import Tracked
 from quota.shares import NO_SHARE, Share, share_of
@@ -29,39 +28,54 @@ STRATEGIES: dict[str, Strategy] = {
 }
 
 
-def fair_victims(state: State, claim: Claim, placeable: Callable[[], bool]) -> Victims | None:
+def search(state: State, claim: Claim, conclude: Conclusion) -> Reasons | None:
     assert state.configuration.fair_sharing
     first, *fallbacks = (STRATEGIES[name] for name in state.configuration.fair_sharing.preemption_strategies)
     piles: Piles = {}
     for queue in (claim.queue.node, *borrowers(state, claim)):
         if found := sorted(candidates_in(state, claim, queue), key=lambda v: victim_order(state, claim, v)):
             piles[queue] = deque(found)
-    with Trial(state.books, claim, placeable) as trial:
-        levelling = _Levelling(state, claim, trial)
+    with Trial(state.books, claim) as trial:
+        levelling = _Levelling(state, claim, trial, conclude)
         rejected: Piles = {}
-        if levelling.evict_from(piles, first, rejected):
-            return trial.needed_victims()
+        victims = levelling.evict_from(piles, first, rejected)
         one_each = {queue: deque([pile[0]]) for queue, pile in rejected.items()}
-        if fallbacks and levelling.evict_from(one_each, fallbacks[0], {}):
-            return trial.needed_victims()
-    return None
+        return victims or (levelling.evict_from(one_each, fallbacks[0], {}) if fallbacks else None)
+
+
+def exposed(state: State, claim: Claim) -> list[Tracked]:
+    own, usage = claim.queue.node, state.books.settled
+    found = list(candidates_in(state, claim, own))
+    with Trial(state.books, claim) as trial, usage.supposing(own.name, claim.usage):
+        within_nominal = not usage.borrows(own, claim.contested)
+        for victim in found:
+            trial.evict(victim, IN_CLUSTER_QUEUE)
+        for queue in list(borrowers(state, claim)):
+            ours, theirs = _sides(own, queue)
+            if share_of(usage, theirs) > (NO_SHARE if within_nominal else share_of(usage, ours)):
+                found += candidates_in(state, claim, queue)
+    return found
+
+
+def _sides(own: QuotaNode, other: QuotaNode) -> tuple[QuotaNode, QuotaNode]:
+    """The children of two queues' nearest common ancestor that lead to each."""
+    return [n for n in own.path if n not in other.path][-1], [n for n in other.path if n not in own.path][-1]
 
 
 class _Levelling:
-    def __init__(self, state: State, claim: Claim, trial: Trial) -> None:
-        self._state, self._claim, self._trial = state, claim, trial
+    def __init__(self, state: State, claim: Claim, trial: Trial, conclude: Conclusion) -> None:
+        self._state, self._claim, self._trial, self._conclude = state, claim, trial, conclude
         self._usage, self._own = state.books.settled, claim.queue.node
         with self._usage.supposing(self._own.name, claim.usage):
             self._within_nominal = not self._usage.borrows(self._own, claim.contested)
 
-    def evict_from(self, piles: Piles, strategy: Strategy, rejected: Piles) -> bool:
-        """Evict until the claim fits, and tell whether it does."""
+    def evict_from(self, piles: Piles, strategy: Strategy, rejected: Piles) -> Reasons | None:
         while piles:
             with self._usage.supposing(self._own.name, self._claim.usage):
                 reachable = {node for queue in piles for node in queue.path}
                 queue = self._richest_below(self._own.root, reachable, piles)
                 if queue is None:
-                    return False
+                    return None
                 victim = piles[queue].popleft()
                 reason = self._justification(victim, queue, strategy)
             if not piles[queue]:
@@ -70,9 +84,9 @@ class _Levelling:
                 rejected.setdefault(queue, deque()).append(victim)
                 continue
             self._trial.evict(victim, reason)
-            if self._trial.fits():
-                return True
-        return False
+            if victims := self._conclude(self._trial):
+                return victims
+        return None
 
     def _richest_below(self, node: QuotaNode, reachable: set[QuotaNode], piles: Piles) -> QuotaNode | None:
         if node.is_queue:
@@ -89,10 +103,8 @@ class _Levelling:
             return IN_CLUSTER_QUEUE
         if self._within_nominal:
             return RECLAMATION
-        ours = [node for node in self._own.path if node not in queue.path][-1]
-        theirs = [node for node in queue.path if node not in self._own.path][-1]
+        ours, theirs = _sides(self._own, queue)
         preemptor, before = share_of(self._usage, ours), share_of(self._usage, theirs)
-        assert victim.charge
-        with self._usage.supposing(queue.name, victim.charge.grant.usage, -1):
+        with self._usage.supposing(queue.name, victim.lasting.usage, -1):
             after = share_of(self._usage, theirs)
         return FAIR_SHARING if strategy(preemptor, before, after) else None

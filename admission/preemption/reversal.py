@@ -2,24 +2,25 @@
 
 from collections.abc import Callable
 
-from admission.plans import Plan, Preempt
+from admission.plans import Plan, Preempt, charges_after
 from admission.queue_rules import QueueRules
 from admission.state import State
-from admission.tracked import Charge, Tracked
-from placement.cluster import Layer
+from admission.tracked import NO_CHARGE, Charge, Tracked
 
 Planning = Callable[[State, Tracked, QueueRules], Plan]
 
 
 def avenger_of(state: State, preemptor: Tracked, plan: Preempt, planning: Planning) -> Tracked | None:
     """A victim that, back in its queue, would take the same flavors back by evicting the preemptor."""
-    flavors = {victim: victim.charge.grant.flavors for victim in plan.victims if victim.charge}
-    afterwards: dict[Tracked, Charge | None] = dict.fromkeys(plan.victims)
-    afterwards[preemptor] = Charge(plan.grant, Layer.SETTLED)
+    flavors = {v: v.lasting.flavors for v, loss in plan.victims.items() if not (loss.pods or loss.new_home)}
+    if not flavors:
+        return None
+    afterwards = charges_after(plan.victims) | dict.fromkeys(flavors, NO_CHARGE)
+    afterwards[preemptor] = Charge(None, plan.grant)
     with state.books.recharged(afterwards):
         if not state.books.settled.borrows(state.catalog.forest.queues[plan.grant.queue], plan.grant.usage):
             return None
-        for victim in plan.victims:
+        for victim in flavors:
             queue = state.catalog.rules[victim.queue or ""]
             if queue.name != plan.grant.queue and _gets_a_turn(state, victim, queue):
                 reply = planning(state, victim, queue)

@@ -1,22 +1,20 @@
-"""Evictions tried out on the books, and always taken back."""
+"""Evictions tried out on the quota books, and always taken back."""
 
 from collections.abc import Callable
 from typing import Self
 
 from admission.books import Books
-from admission.plans import Victims
 from admission.preemption.candidates import Claim
-from admission.tracked import Charge, Tracked
-from placement.cluster import Layer
+from admission.tracked import Tracked
+
+Reasons = dict[Tracked, str]
+"""Victims, each with the reason for its Preempted condition."""
 
 
 class Trial:
-    def __init__(
-        self, books: Books, claim: Claim, placeable: Callable[[], bool], may_borrow: bool = True
-    ) -> None:
-        self._books, self._claim, self._placeable = books, claim, placeable
-        self.may_borrow = may_borrow
-        self.victims: Victims = {}
+    def __init__(self, books: Books, claim: Claim, may_borrow: bool = True) -> None:
+        self._usage, self._claim, self._may_borrow = books.settled, claim, may_borrow
+        self.victims: Reasons = {}
 
     def __enter__(self) -> Self:
         return self
@@ -30,13 +28,15 @@ class Trial:
         self.victims[victim] = reason
 
     def fits(self) -> bool:
-        usage, queue, wanted = self._books.settled, self._claim.queue.node, self._claim.usage
-        if not self.may_borrow and usage.lowest_with_room(queue, wanted) is not queue:
+        queue, wanted = self._claim.queue.node, self._claim.usage
+        if not self._may_borrow and self._usage.lowest_with_room(queue, wanted) is not queue:
             return False
-        return usage.fits(queue, wanted) and self._placeable()
+        return self._usage.fits(queue, wanted)
 
-    def needed_victims(self) -> Victims:
-        """Spare, from the most deserving back, each victim without whose room the claim still fits."""
+    def fewest_that_suffice(self) -> Reasons | None:
+        """If the claim fits: spare, from the most deserving back, each victim without whom it still does."""
+        if not self.fits():
+            return None
         for victim in list(self.victims)[-2::-1]:
             self._post(victim, 1)
             if self.fits():
@@ -46,5 +46,8 @@ class Trial:
         return dict(self.victims)
 
     def _post(self, victim: Tracked, sign: int) -> None:
-        assert victim.charge
-        self._books.post(Charge(victim.charge.grant, Layer.SETTLED), sign)
+        self._usage.add(victim.lasting.queue, victim.lasting.usage, sign)
+
+
+Conclusion = Callable[[Trial], Reasons | None]
+"""Asked after each eviction of a trial. An answer ends the search."""

@@ -9,6 +9,7 @@ from controller.jobs.priority import priority_fields, workload_class_of
 from controller.jobs.surroundings import Surroundings
 from controller.jobs.topology import topology_request
 from crds import labels
+from crds.gang_annotations import POD_GROUPS, RESTARTABLE
 from crds.kinds import WORKLOAD, Body, Key
 from crds.merge_patch import difference, merged
 from crds.pods import Toleration
@@ -55,8 +56,8 @@ def new_workload(adapter: JobAdapter, job: Body, spec: Body, around: Surrounding
         "namespace": key.namespace,
         "labels": {name: own[name] for name in copied if name in own},
     }
-    if gate := _gate(job):
-        metadata["annotations"] = {labels.ADMISSION_GATED_BY: gate}
+    if annotations := _carried(job):
+        metadata["annotations"] = annotations
     metadata = merged(metadata, ownership(adapter.kind, job))
     return {"apiVersion": WORKLOAD.api_version, "kind": WORKLOAD.name, "metadata": metadata, "spec": spec}
 
@@ -84,9 +85,14 @@ def catch_up(workload: Body, job: Body, wanted: Body, *, reserved: bool) -> Body
     patch: Body = {}
     if changed := difference(_only(current, fields), _only(wanted, fields)):
         patch["spec"] = changed
-    # A gate can be lifted at any time, but means nothing once quota is reserved.
-    if _gate(workload) != _gate(job) and not (reserved and _gate(job)):
-        patch["metadata"] = {"annotations": {labels.ADMISSION_GATED_BY: _gate(job)}}
+    annotations = difference(_carried(workload), _carried(job))
+    if reserved:
+        # Its tree has been placed. A gate can still be lifted, but a new one would mean nothing.
+        annotations.pop(POD_GROUPS, None)
+        if annotations.get(labels.ADMISSION_GATED_BY):
+            del annotations[labels.ADMISSION_GATED_BY]
+    if annotations:
+        patch["metadata"] = {"annotations": annotations}
     return patch
 
 
@@ -94,8 +100,10 @@ def _only(spec: Body, fields: Sequence[str]) -> Body:
     return {field: spec[field] for field in fields if field in spec}
 
 
-def _gate(body: Body) -> str | None:
-    return annotations_of(body).get(labels.ADMISSION_GATED_BY) or None
+def _carried(body: Body) -> Body:
+    """The annotations that pass from a job to its Workload."""
+    own = annotations_of(body)
+    return {key: own[key] for key in (labels.ADMISSION_GATED_BY, POD_GROUPS, RESTARTABLE) if own.get(key)}
 
 
 def _shapes(spec: Body) -> list[object]:

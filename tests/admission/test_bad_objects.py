@@ -1,6 +1,7 @@
 import pytest
 
 from admission import invariants
+from admission.tracked import Charge
 from crds.kinds import Key
 from placement.cluster import Layer
 from tests.support.builders import cohort, flavor, node, placed_flavor, queue, workload
@@ -50,7 +51,7 @@ def test_a_bad_workload_names_the_field_and_blocks_no_strict_queue(pods, field):
 
 
 def charge_twice(state, running, _):
-    state.books.post(running.charge, 1)
+    state.books.post(running.grant, Layer.NOW, 1)
 
 
 def leak_a_node(state, running, _):
@@ -86,7 +87,7 @@ def test_the_checker_catches_corrupted_books(corrupt, fault):
 def test_the_checker_catches_room_that_is_given_twice(quota, room, fault):
     world = World(*placed_flavor(), *queue("q", quota), node("n", gpu=room), workload("a", gpu=8))
     state = world.engine.state
-    state.books.post(state.workloads[Key("team", "a")].charge, -1)
+    state.books.set_charge(state.workloads[Key("team", "a")], Charge())
     world.put(workload("b", gpu=8))
     with pytest.raises(invariants.InvariantBroken, match=fault):
         world.decide()

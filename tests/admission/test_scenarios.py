@@ -5,7 +5,7 @@ import yaml
 
 from tests.support.replay import Replay, scenario_format
 
-FILES = ["core", "policies", "beyond-wakeups", "random", "topology"]
+FILES = ["core", "policies", "beyond-wakeups", "random", "topology", "beyond-fit", "beyond-victims"]
 
 
 @pytest.mark.parametrize("file", FILES)

@@ -9,17 +9,20 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from admission.decisions import Step, Update
 from admission.engine import Engine
 from admission.events import Observed
+from crds.gang_annotations import DISRUPTION_MODE, RESTARTABLE
 from tests.support.builders import (
     BLOCK,
     FAIR,
     HOST,
     RACK,
+    annotated,
     cohort,
     flavor,
     node,
     placed_flavor,
     pod,
     pod_set,
+    policy,
     queue,
     workload,
 )
@@ -32,6 +35,7 @@ NODES = {f"n{index}": f"r{index // 2}" for index in range(4)}
 sizes = st.sampled_from([0, 2, 4, 8, 12])
 limits = st.sampled_from([None, None, 0, 2, 6])
 priorities = st.integers(0, 3)
+consents = st.sampled_from([{}, {}, {RESTARTABLE: "true"}, {DISRUPTION_MODE: "single"}])
 picks = st.integers(0, 50)
 
 
@@ -95,6 +99,7 @@ class Cluster(RuleBasedStateMachine):
             *(cohort(name, parent=parent) for name, parent in COHORTS.items()),
             *(body for name in QUEUES for body in data.draw(queues(name))),
             *(node(name, rack, gpu=4, tpu=4) for name, rack in NODES.items()),
+            policy("moves", clusterQueueSelector={}, defragmentation={"enabled": True}),
             config=FAIR if fair else {},
         )
 
@@ -109,15 +114,18 @@ class Cluster(RuleBasedStateMachine):
 
     @rule(
         jobs=st.lists(
-            st.tuples(st.sampled_from(QUEUES), pod_sets(), priorities, st.booleans()), min_size=1, max_size=4
+            st.tuples(st.sampled_from(QUEUES), pod_sets(), priorities, st.booleans(), consents),
+            min_size=1,
+            max_size=4,
         ),
         settle=st.booleans(),
     )
     def submit(self, jobs, settle):
-        for to, wanted, priority, owned in jobs:
+        for to, wanted, priority, owned, consent in jobs:
             self.submitted += 1
             self.world.now += 1
-            self.world.put(workload(f"w{self.submitted}", to, *wanted, priority=priority, owned=owned))
+            body = workload(f"w{self.submitted}", to, *wanted, priority=priority, owned=owned)
+            self.world.put(annotated(body, consent))
             if settle:
                 self.nothing_is_left_that_a_fresh_engine_would_do()
 
@@ -169,6 +177,10 @@ class Cluster(RuleBasedStateMachine):
     @rule(name=st.sampled_from(list(NODES)), cordoned=st.booleans())
     def cordon(self, name, cordoned):
         self.world.change("Node", name, {"spec": {"unschedulable": cordoned}})
+
+    @rule(name=st.sampled_from(list(NODES)), ready=st.booleans())
+    def node_fails_or_recovers(self, name, ready):
+        self.world.change("Node", name, {"status": {"conditions": [{"type": "Ready", "status": str(ready)}]}})
 
     @rule(name=st.sampled_from(list(NODES)))
     def other_pod_starts_or_ends(self, name):

@@ -10,7 +10,11 @@ import pytest
 from crds.definitions import render
 from tests.support.processes import MUSTER
 
-SUITES = {"core": ("core.yaml",), "policies": ("policies.yaml", "beyond-wakeups.yaml", "random.yaml")}
+SUITES = {
+    "core": ("core.yaml",),
+    "policies": ("policies.yaml", "beyond-wakeups.yaml", "random.yaml"),
+    "placement": ("topology.yaml", "beyond-fit.yaml", "beyond-victims.yaml"),
+}
 
 
 @pytest.mark.parametrize("files", SUITES.values(), ids=SUITES.keys())

@@ -100,3 +100,11 @@ def pod(name, node_name, workload=None, **requests):
     if workload:
         body["metadata"]["annotations"] = {"kueue.x-k8s.io/workload": workload}
     return body | {"status": {"phase": "Running"}}
+
+
+def policy(name, **spec):
+    return manifest("QueuePolicy", name, "muster.dev/v1alpha1", **spec)
+
+
+def annotated(body, annotations):
+    return body | {"metadata": body["metadata"] | {"annotations": annotations}}

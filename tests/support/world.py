@@ -105,13 +105,21 @@ class World:
                 assert self.body("Workload", key) is not stored, f"a write that changes nothing: {decision}"
         self.engine.handle(WriteEnded(key, based_on.uid, error), self.now)
 
+    def search(self):
+        searches = self.engine.take_searches()
+        for search in searches:
+            self.engine.handle(search.run(), self.now)
+        return searches
+
     def settle(self):
         for _ in range(MOST_PASSES):
             self.decide()
+            if self.search():
+                continue
             if not self.unwritten and not self.engine.busy:
                 self._store_statuses()
                 self.unwritten += self.engine.explanations(self.now, 10_000, 10_000)
-                if not self.unwritten and not self.engine.has_explanations:
+                if not (self.search() or self.unwritten or self.engine.has_explanations):
                     return
             for decision in list(self.unwritten):
                 self.write(decision)

@@ -1,0 +1,49 @@
+"""One Workload at one moment, with all that the life-cycle rules may look at."""
+
+from admission.conditions import HOLDING_ROOM
+from admission.grants import Grant
+from admission.lifecycle.draft import Draft
+from admission.state import State
+from admission.tracked import Preemption, Tracked
+
+
+class Case:
+    def __init__(self, state: State, record: Tracked, now: float) -> None:
+        self.record = record
+        self.draft = Draft(record.workload, now)
+        self.queue = state.catalog.rules.get(record.queue or "")
+        self.configuration = state.configuration
+        self.look_again_at: float | None = None
+        self._state = state
+
+    def reached(self, moment: float) -> bool:
+        """Whether the moment has come. If not, the case is looked at again when it does."""
+        if self.draft.now < moment:
+            self.look_again_at = min(moment, self.look_again_at or moment)
+        return self.draft.now >= moment
+
+    def grace_is_over(self, told_at: float) -> bool:
+        pod_sets = self.record.workload.spec.pod_sets
+        grace = max(
+            (each.template.spec.termination_grace_period_seconds or 0 for each in pod_sets), default=0
+        )
+        return grace <= 0 or self.reached(told_at + grace)
+
+    def has_pods_beyond(self, grant: Grant) -> bool:
+        bound = self._state.pods.bound_pods_of(self.record.key)
+        return any(pods > grant.load.get(node, {}).get("pods", 0) for node, pods in bound.items())
+
+    @property
+    def stop_policies(self) -> dict[str, str]:
+        """By the kind of queue."""
+        queues = {
+            "LocalQueue": self._state.catalog.local_queue(self.record.local_queue),
+            "ClusterQueue": self.queue,
+        }
+        return {kind: queue.spec.stop_policy for kind, queue in queues.items() if queue}
+
+    @property
+    def due_preemption(self) -> Preemption | None:
+        """Only once the hold is stored: after a restart, room without one would go to whoever came first."""
+        order = self.record.preemption
+        return order if order and order.by.workload.holds(HOLDING_ROOM) and not order.by.writing else None

@@ -1,0 +1,73 @@
+"""Changes to the placement of a Workload that keeps running: repairs, and giving up single pods."""
+
+import orjson
+
+from admission.decisions import Milestone, Step, Update
+from admission.grants import Grant
+from admission.lifecycle import steps
+from admission.lifecycle.case import Case
+from admission.reasons import some_of
+from crds.gang_annotations import PODS_TO_STOP
+from crds.kinds import Body
+from crds.meta import format_time
+
+
+def carry_out_repair(case: Case) -> None:
+    draft, repair = case.draft, case.record.repair
+    if repair is None or not draft.running:
+        return
+    nodes = some_of(list(repair.failed))
+    if repair.grant:
+        draft.fields["admission"] = _with_new_assignments(case, repair.grant)
+        draft.mark(Step.REPAIRED, "NodeFailures", f"The pods on {nodes} were given other nodes")
+    else:
+        steps.evict(draft, "NodeFailures", f"Nothing can replace {nodes}: {repair.why_not}")
+    case.record.sent = "repair"
+
+
+def order_pods_to_stop(case: Case) -> Update | None:
+    """The order is an annotation, since the status has no field that could carry it."""
+    record, order = case.record, case.due_preemption
+    if order and order.loss.pods and record.grant and case.draft.running:
+        body = {
+            "pods": order.loss.pods,
+            "of": sum(spot.size for spot in record.grant.spots),
+            "reservedAt": format_time(record.reserved_at),
+            "orderedAt": format_time(case.draft.now),
+            "message": order.message,
+        }
+        record.sent = "preemption"
+        patch = {"metadata": {"annotations": {PODS_TO_STOP: orjson.dumps(body).decode()}}}
+        return Update(record.workload, patch, (Milestone(Step.SHRINKING, order.loss.reason, order.message),))
+    if PODS_TO_STOP in record.workload.metadata.annotations and not record.shrinking and not record.promised:
+        return Update(record.workload, {"metadata": {"annotations": {PODS_TO_STOP: None}}})
+    return None
+
+
+def shrink_once_pods_stop(case: Case) -> None:
+    shrinking = case.record.shrinking
+    if shrinking is None or not case.draft.running:
+        return
+    if case.draft.workload.metadata.owner_references:
+        stopped = not case.has_pods_beyond(shrinking.kept)
+    else:
+        stopped = shrinking.order.stopped or case.grace_is_over(shrinking.order.ordered_at)
+    if stopped:
+        case.draft.fields["admission"] = shrinking.kept.to_admission()
+        case.draft.mark(Step.SHRUNK, "Shrunk", shrinking.order.message)
+
+
+def _with_new_assignments(case: Case, grant: Grant) -> Body:
+    """Counts and usage stay as stored; the grant has them less the pods that are done."""
+    admission = case.draft.workload.status.admission
+    assert admission
+    placed = {
+        each.name: {"topologyAssignment": each.spot.assignment.to_body()}
+        for each in grant.pod_sets
+        if each.spot
+    }
+    return {
+        "podSetAssignments": [
+            each.to_body() | placed.get(each.name, {}) for each in admission.pod_set_assignments
+        ]
+    }

@@ -1,0 +1,55 @@
+"""Which QueuePolicy gives a ClusterQueue each of its settings."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from crds.policy import DefragmentationPolicy, QueuePolicy, QueuePolicySpec
+from crds.queues import ClusterQueue
+from crds.tpu import TpuLabels
+from placement.preferences import Preferences
+from quota.tree import QuotaNode
+
+S = TypeVar("S")
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    preferences: Preferences | None = None
+    defragmentation: DefragmentationPolicy = field(default_factory=DefragmentationPolicy)
+    tpu_labels: TpuLabels = field(default_factory=TpuLabels)
+    sources: frozenset[str] = frozenset()
+    """The QueuePolicies from which it takes a section."""
+
+
+def policy_of(queue: ClusterQueue, node: QuotaNode, policies: Iterable[QueuePolicy]) -> Policy:
+    """Each section comes from the nearest policy that has it; among equally near ones, the first by name."""
+    near = ((_distance(each.spec, queue, node), each.metadata.name, each.spec) for each in policies)
+    applying = sorted(
+        ((distance, name, spec) for distance, name, spec in near if distance is not None),
+        key=lambda each: each[:2],
+    )
+    sources = set()
+
+    def section(of: Callable[[QueuePolicySpec], S | None]) -> S | None:
+        for _, name, spec in applying:
+            if (found := of(spec)) is not None:
+                sources.add(name)
+                return found
+        return None
+
+    placement = section(lambda spec: spec.placement)
+    return Policy(
+        Preferences.of(placement) if placement else None,
+        section(lambda spec: spec.defragmentation) or DefragmentationPolicy(),
+        section(lambda spec: spec.tpu_labels) or TpuLabels(),
+        frozenset(sources),
+    )
+
+
+def _distance(spec: QueuePolicySpec, queue: ClusterQueue, node: QuotaNode) -> int | None:
+    if node.name in spec.cluster_queues:
+        return -1
+    if spec.cluster_queue_selector is not None and spec.cluster_queue_selector.matches(queue.metadata.labels):
+        return 0
+    return next((up for up, cohort in enumerate(node.path) if up and cohort.name in spec.cohorts), None)

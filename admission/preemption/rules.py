@@ -1,0 +1,45 @@
+"""The preemption policy in force, asked in the ways that the planner needs."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from admission.preemption import classic, fair
+from admission.preemption.candidates import Claim
+from admission.preemption.trial import Conclusion, Reasons, Trial
+from admission.state import State
+from admission.tracked import Tracked
+
+
+def victims_for_quota(state: State, claim: Claim) -> Reasons | None:
+    return _search(state, claim, Trial.fewest_that_suffice)
+
+
+def exposed(state: State, claim: Claim) -> list[Tracked]:
+    """Those who could be among the victims. Not every set of them is lawful."""
+    return (fair.exposed if state.configuration.fair_sharing else classic.exposed)(state, claim)
+
+
+def grounds_for(state: State, claim: Claim, victims: Collection[Tracked]) -> Reasons | None:
+    """If policy lets the claim evict exactly these, and its quota then fits."""
+
+    def all_gone(trial: Trial) -> Reasons | None:
+        return dict(trial.victims) if len(trial.victims) == len(victims) and trial.fits() else None
+
+    return _search(state, replace(claim, only=victims), all_gone)
+
+
+def most_victims(state: State, claim: Claim) -> Reasons:
+    """Everyone whom policy would evict, in its own order, for a claim that was never satisfied."""
+    largest: Reasons = {}
+
+    def note(trial: Trial) -> None:
+        nonlocal largest
+        if len(trial.victims) > len(largest) and trial.fits():
+            largest = trial.victims
+
+    _search(state, claim, note)
+    return largest
+
+
+def _search(state: State, claim: Claim, conclude: Conclusion) -> Reasons | None:
+    return (fair.search if state.configuration.fair_sharing else classic.search)(state, claim, conclude)

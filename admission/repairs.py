@@ -1,0 +1,53 @@
+"""Replaces a gang's failed nodes while its other pods stay where they are."""
+
+from admission.grants import Grant, Spot
+from admission.reasons import NodeShortage
+from admission.siting import Spots, sites_of_grant
+from admission.state import State
+from admission.tracked import Repair, Tracked
+from placement.answers import Placed
+from placement.cluster import Layer
+from placement.groups import groups_of, resources_of
+from placement.repair import repair
+
+
+def review_damage(state: State, record: Tracked) -> None:
+    grant, queue = record.grant, state.catalog.rules.get(record.queue or "")
+    if grant is None or queue is None or record.promised or not record.intact:
+        return
+    sites = sites_of_grant(state, queue, record.demand, grant)
+    if isinstance(sites, NodeShortage):
+        return
+    spots: Spots = {}
+    replaced: set[str] = set()
+    placed = {each.name: each.spot for each in grant.pod_sets if each.spot and each.spot.by_host}
+    live = state.pods.live_pods_of(record.key)
+    for site in sites:
+        groups = [group for group in groups_of(site.gang) if group.name in placed]
+        failed = {
+            node
+            for group in groups
+            for node, _ in placed[group.name].pods
+            # A pod on a node that has only lost contact may well still be running.
+            if (how := state.books.cluster.has_failed(node, group.nodes))
+            and (how == "gone" or not live[node])
+        }
+        if not failed:
+            continue
+        replaced |= failed
+        with state.books.supposing_on_nodes(_only_new(spots, grant), Layer.BOTH):
+            room = site.view.free_room(resources_of(site.gang), Layer.BOTH)
+        answer = repair(
+            site.view, site.gang, {group.name: placed[group.name].pods for group in groups}, failed, room
+        )
+        if not isinstance(answer, Placed):
+            record.repair = Repair(tuple(sorted(replaced)), None, answer.describe())
+            break
+        spots |= site.spots(answer)
+        record.repair = Repair(tuple(sorted(replaced)), grant.on(spots))
+    if record.repair:
+        state.settle(record)
+
+
+def _only_new(spots: Spots, grant: Grant) -> list[Spot]:
+    return [each.spot for each in grant.on(spots).beyond(grant) if each.spot]

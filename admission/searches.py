@@ -1,0 +1,88 @@
+"""Exact searches, which the engine asks for and someone else runs, so that a hard gang stalls no queue."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from admission.events import SearchEnded
+from placement.answers import LimitReached, NoPlacement, Placed, Undecided
+from placement.cluster import Layer, TopologyView
+from placement.exact import solve
+from placement.groups import Gang, resources_of
+from placement.problem import Problem
+from placement.search import place_in
+from placement.validity import is_valid
+
+MOST_REMEMBERED = 1024
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+Subject = tuple[TopologyView, Gang]
+Refusal = NoPlacement | LimitReached
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    number: int
+    problem: Problem
+
+    def run(self) -> SearchEnded:
+        """Safe on any thread, since the problem is a copy."""
+        return SearchEnded(self.number, solve(self.problem))
+
+
+class SearchPending(Exception):
+    """Whether the gang fits is not known yet, so nothing else may be concluded about it."""
+
+
+class Searches:
+    def __init__(self) -> None:
+        self.wanted: list[Search] = []
+        self._count = 0
+        self._running: dict[int, tuple[Subject, Layer, Problem]] = {}
+        self._waiting: dict[Subject, dict[str, None]] = {}
+        self._found: dict[Subject, Placed] = {}
+        self._refusals: dict[object, Refusal] = {}
+
+    def place(self, view: TopologyView, gang: Gang, layers: Layer, queue: str) -> Placed | Refusal:
+        """Raises SearchPending; `queue` is then named by `end`."""
+        room = view.free_room(resources_of(gang), layers)
+        answer = place_in(view, gang, room)
+        if not isinstance(answer, Undecided):
+            return answer
+        subject = view, gang
+        if (found := self._found.get(subject)) and is_valid(view, gang, found.pods, room):
+            return found
+        if refusal := self._refusals.get(answer.problem.fingerprint):
+            return refusal
+        if subject not in self._waiting:
+            self._count += 1
+            self._running[self._count] = subject, layers, answer.problem
+            self.wanted.append(Search(self._count, answer.problem))
+        self._waiting.setdefault(subject, {})[queue] = None
+        # On a busy fleet every answer is about room that has since changed. Waiting for a current one
+        # would keep the gang from ever preempting, or trying another flavor.
+        if refusal := self._refusals.get((subject, layers)):
+            return refusal
+        raise SearchPending
+
+    def remember(self, view: TopologyView, gang: Gang, placed: Placed) -> None:
+        _keep(self._found, (view, gang), placed)
+
+    def end(self, event: SearchEnded) -> list[str]:
+        """Take an answer, and name the queues that wait for it."""
+        subject, layers, problem = self._running.pop(event.number)
+        if isinstance(event.answer, Placed):
+            self.remember(*subject, event.answer)
+            self._refusals.pop((subject, layers), None)
+        else:
+            _keep(self._refusals, problem.fingerprint, event.answer)
+            _keep(self._refusals, (subject, layers), event.answer)
+        return list(self._waiting.pop(subject))
+
+
+def _keep(memory: dict[K, V], key: K, value: V) -> None:
+    memory.pop(key, None)
+    memory[key] = value
+    if len(memory) > MOST_REMEMBERED:
+        del memory[next(iter(memory))]

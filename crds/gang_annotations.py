@@ -1,0 +1,106 @@
+"""Muster's annotations on Workloads: what Kueue's Workload has no field for."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, TypeVar
+
+import orjson
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from crds.errors import InvalidInput, Problem, child
+from crds.fields import Flag, LabelKey, Positive, Timestamp
+from crds.meta import Checked, Model
+from crds.registry import parse_as
+
+PREFIX = "muster.dev/"
+POD_GROUPS = "muster.dev/pod-groups"
+RESTARTABLE = "muster.dev/restartable"
+DISRUPTION_MODE = "muster.dev/disruption-mode"
+PODS_TO_STOP = "muster.dev/pods-to-stop"
+
+DEEPEST_TREE = 8
+
+M = TypeVar("M", bound=Model)
+
+
+class SpreadRule(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    level: LabelKey
+    max_pods: Positive
+
+
+def _named_or_spelled_out(given: Any) -> Any:
+    return {"podSet": given} if isinstance(given, str) else given
+
+
+class GroupNode(Checked):
+    """One pod set, or a group of further nodes."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    pod_set: str | None = None
+    min_count: Positive | None = None
+    spread: tuple[SpreadRule, ...] = ()
+    children: tuple[Annotated["GroupNode", BeforeValidator(_named_or_spelled_out)], ...] = ()
+    required: LabelKey | None = None
+    preferred: LabelKey | None = None
+    exclusive: LabelKey | None = None
+    min_children: Positive | None = None
+
+    def problems(self) -> Iterator[Problem]:
+        if (self.pod_set is None) == (not self.children):
+            yield Problem("", "must have either podSet or children", "give exactly one")
+        elif self.children and (self.min_count or self.spread):
+            yield Problem("", "has minCount or spread beside children", "move them to a podSet entry")
+        elif self.pod_set and (self.required or self.preferred or self.exclusive or self.min_children):
+            yield Problem(
+                "", "gives a podSet a group's fields", "put levels in the pod set's topologyRequest"
+            )
+        elif self.min_children and self.min_children > len(self.children):
+            yield Problem("minChildren", f"exceeds the {len(self.children)} children", "lower it")
+        elif self.depth > DEEPEST_TREE:
+            yield Problem("children", f"nest more than {DEEPEST_TREE} deep", "flatten the tree")
+
+    @property
+    def depth(self) -> int:
+        return 1 + max((each.depth for each in self.children), default=0)
+
+
+class PodsToStop(Model):
+    """The single pods that a Workload must give up. It holds for one state of one admission only."""
+
+    pods: dict[str, dict[str, Positive]] = Field(description="By pod set and node name.")
+    of: Positive = Field(description="The pods that the admission has before they go.")
+    reserved_at: Timestamp
+    ordered_at: Timestamp
+    message: str = ""
+    stopped: Flag = False
+
+
+def field_of(annotation: str) -> str:
+    return f"metadata.annotations[{annotation}]"
+
+
+def from_annotation(model: type[M], annotations: Mapping[str, str], key: str) -> M | None:
+    """Raises InvalidInput."""
+    if key not in annotations:
+        return None
+    try:
+        body = orjson.loads(annotations[key])
+    except orjson.JSONDecodeError as error:
+        raise InvalidInput([Problem(field_of(key), f"is not JSON ({error})", "correct it")]) from None
+    try:
+        return parse_as(model, body)
+    except InvalidInput as invalid:
+        problems = (Problem(child(field_of(key), p.field), p.problem, p.fix) for p in invalid.problems)
+        raise InvalidInput(problems) from None
+    except RecursionError:
+        raise InvalidInput([Problem(field_of(key), "is nested too deeply", "flatten it")]) from None
+
+
+def choice_of(annotations: Mapping[str, str], key: str, *values: str) -> str:
+    """The first value is the default. Raises InvalidInput."""
+    value = annotations.get(key, values[0])
+    if value not in values:
+        raise InvalidInput([Problem(field_of(key), "is not a known value", f"use {' or '.join(values)}")])
+    return value
