@@ -14,13 +14,15 @@ class Shaped:
 
     group: PodGroup
     levels: tuple[str, ...]
+    outer: tuple[str, ...] = ()
+    """The required and exclusive levels of the trees around the group."""
 
 
 def within(given: Shaped, level: str, size: int, wider: Collection[str]) -> Shaped:
     """Keep each run of `size` pods in one domain of `level`. No such domain spans a level of `wider`."""
     group, levels = given.group, given.levels
     if level not in levels:
-        above = {*wider, *_levels_above(group, size)} - {HOSTNAME}
+        above = {*wider, *given.outer, *_levels_above(group, size)} - {HOSTNAME}
         at = max((depth for depth, each in enumerate(levels, 1) if each in above), default=0)
         levels = (*levels[:at], level, *levels[at:])
     depths = {each: depth for depth, each in enumerate(levels)}
@@ -29,7 +31,7 @@ def within(given: Shaped, level: str, size: int, wider: Collection[str]) -> Shap
         key=lambda piece: (depths.get(piece.level, 0), -piece.size),
     )
     fewest = group.min_count and group.min_count + -group.min_count % size
-    return Shaped(replace(group, slices=tuple(slices), min_count=fewest), levels)
+    return Shaped(replace(group, slices=tuple(slices), min_count=fewest), levels, given.outer)
 
 
 def filling(given: Shaped, level: str, hosts: int, wider: Collection[str]) -> Shaped:

@@ -26,9 +26,14 @@ def shaped(
     flavor_labels: Mapping[str, str],
     levels: tuple[str, ...],
     keys: TpuLabels,
+    outer: tuple[str, ...] = (),
 ) -> Shaped:
-    """Raises `BadShape` for a request that no fleet could serve. Without levels it only checks that."""
-    given = Shaped(group, levels)
+    """Raises `BadShape` for a request that no fleet could serve. Without levels it only checks that.
+
+    For the groups of a tree, pass each the levels that the last one returned, and as `outer` the
+    required and exclusive levels of the trees around it.
+    """
+    given = Shaped(group, levels, outer)
     if group.count <= 0 or keys.resource not in group.demand:
         return given
     request = read_request(group, annotations, flavor_labels, keys)

@@ -22,9 +22,9 @@ from tests.support import oracle
 from tests.support.oracle_cases import clearing_case, placement_case, repair_case, surviving_load
 from tests.support.oracle_tpus import any_tpu_placement, tpu_case, tpu_faults
 from tests.support.placement_builders import cluster_of
-from tests.support.placement_checks import HOST_PORT, any_placement, placements, ranks_of, violations
+from tests.support.placement_checks import HOST_PORT, any_placement, leaves, placements, ranks_of, violations
 
-CASES = int(os.environ.get("MUSTER_ORACLE_CASES", "150"))
+CASES = int(os.environ.get("MUSTER_ORACLE_CASES", "300"))
 
 
 class Disagreement(Exception):
@@ -92,11 +92,13 @@ def check_placement(seed, search=place_exactly):
 
 def check_tpus(seed, shape=shaped):
     case = tpu_case(seed)
+    outer, levels, groups = tuple(case.tree_levels.values()), case.levels, []
     try:
-        made = shape(case.group, case.annotations, case.flavor_labels, case.levels, TpuLabels())
-        answer = place_exactly(
-            *question(case.fleet.nodes, made.levels, made.group, case.used, case.flavor_labels)
-        )
+        for group in leaves(case.gang):
+            made = shape(group, case.annotations, case.flavor_labels, levels, TpuLabels(), outer)
+            levels, groups = made.levels, [*groups, made.group]
+        gang = replace(case.gang, children=tuple(groups)) if outer else groups[0]
+        answer = place_exactly(*question(case.fleet.nodes, levels, gang, case.used, case.flavor_labels))
     except BadShape as refusal:
         answer = refusal
     return [judged(answer, any_tpu_placement(case), lambda pods: tpu_faults(case, pods))]
@@ -172,12 +174,17 @@ def quick_search_only(view, gang, room):
 
 
 def ignoring(**fields):
-    def search(view, gang, room):
-        return place_exactly(
-            view, replace(gang, **{k: v for k, v in fields.items() if hasattr(gang, k)}), room
+    def without(gang):
+        gang = replace(gang, **{name: value for name, value in fields.items() if hasattr(gang, name)})
+        return (
+            gang if isinstance(gang, PodGroup) else replace(gang, children=tuple(map(without, gang.children)))
         )
 
-    return search
+    return lambda view, gang, room: place_exactly(view, without(gang), room)
+
+
+def blind_to_wiring(group, annotations, flavor_labels, levels, keys, outer):
+    return Shaped(group, levels)
 
 
 def blind_to_priority(view, gang, room, candidates, **rules):
@@ -205,7 +212,7 @@ def reversing_ranks(*given):
         pytest.param(check_placement, ignoring(spreads=()), "pods in one", id="spreads ignored"),
         pytest.param(check_placement, ignoring(exclusive=None), "child", id="exclusive children ignored"),
         pytest.param(check_placement, ignoring(min_children=None), "missed", id="minimums ignored"),
-        pytest.param(check_tpus, lambda g, _a, _f, levels, _k: Shaped(g, levels), "wired", id="no wiring"),
+        pytest.param(check_tpus, blind_to_wiring, "wired", id="no wiring"),
         pytest.param(check_clearing, blind_to_priority, "dearer", id="dearer victims"),
         pytest.param(check_clearing, one_victim_short, "invalid", id="too few victims"),
         pytest.param(check_repair, reversing_ranks, "left the sound node", id="survivors moved"),

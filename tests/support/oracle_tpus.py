@@ -9,9 +9,9 @@ from math import prod
 from random import Random
 
 from crds.core import Node
-from placement.groups import NodeFilter, PodGroup, Slice
+from placement.groups import GroupTree, NodeFilter, PodGroup, Slice
 from tests.support.placement_builders import HOST
-from tests.support.placement_checks import placements, ranks_of, violations
+from tests.support.placement_checks import leaves, placements, ranks_of, violations
 
 TPU = "google.com/tpu"
 GENERATION = "cloud.google.com/gke-tpu-accelerator"
@@ -101,6 +101,13 @@ class TpuCase:
     shape: str | None
     annotations: dict
     flavor_labels: dict
+    tree_levels: dict = field(default_factory=dict)
+    """If there are any, the gang is a tree with these levels over two such groups."""
+
+    @property
+    def gang(self):
+        pair = (self.group, replace(self.group, name="twin"))
+        return GroupTree("pair", pair, **self.tree_levels) if self.tree_levels else self.group
 
     @property
     def chips(self):
@@ -127,8 +134,8 @@ def wired_sets(case):
 
 
 def tpu_faults(case, pods):
-    ranks = ranks_of(pods[case.group.name])
-    found = violations(case.nodes, case.levels, case.group, pods, case.used)
+    ranks = [name for group in leaves(case.gang) for name in ranks_of(pods[group.name])]
+    found = violations(case.nodes, case.levels, case.gang, pods, case.used)
     if case.shape is None:
         parted = [names for _, names in case.fleet.slices if 0 < len(set(names) & set(ranks)) < len(names)]
         return found + [f"only part of the slice of {names[0]} is taken" for names in parted]
@@ -150,7 +157,9 @@ def any_tpu_placement(case):
     else:
         slices = group.count * case.chips // chips_of(case.shape)
         idle = [names for names in wired_sets(case) if case.used.keys().isdisjoint(names)]
-        ways = ({group.name: [(n, 1) for s in sets for n in s]} for sets in permutations(idle, slices))
+        each = [[(name, 1) for names in sets for name in names] for sets in permutations(idle, slices)]
+        names = [leaf.name for leaf in leaves(case.gang)]
+        ways = (dict(zip(names, choice, strict=True)) for choice in permutations(each, len(names)))
     return any(not tpu_faults(case, pods) for pods in ways)
 
 
@@ -182,7 +191,10 @@ def tpu_case(seed):
         group = replace(group, **rng.choice([{"required": level}, {"slices": (Slice(level, hosts),)}]))
     busy = rng.sample(fleet.nodes, rng.randint(0, 2))
     used = {node.metadata.name: {TPU: 1} for node in busy}
-    return TpuCase(fleet, group, levels, used, shape, {ASKED: shape} if by_annotation else {}, on_flavor)
+    case = TpuCase(fleet, group, levels, used, shape, {ASKED: shape} if by_annotation else {}, on_flavor)
+    if shape and pods == hosts > 1 and levels[:-1] and rng.random() < 0.4:
+        case.tree_levels = {rng.choice(["required", "exclusive"]): rng.choice(levels[:-1])}
+    return case
 
 
 def _where(rng):
