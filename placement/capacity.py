@@ -1,12 +1,15 @@
 """How many of one group's pods each domain of a region takes."""
 
+from copy import copy
+from functools import cached_property
 from math import lcm
+from typing import Self
 
 import numpy as np
 
 from placement.groups import PodGroup
-from placement.regions import Region
-from placement.room import MAX_PODS, FreeRoom, Ints
+from placement.regions import Mask, Region
+from placement.room import MAX_PODS, FreeRoom, Ints, Layer
 from placement.view import TopologyView
 
 # Spare room only breaks ties. The cap keeps its sum over half a million nodes inside int64.
@@ -20,7 +23,7 @@ class Capacity:
     """
 
     def __init__(self, view: TopologyView, group: PodGroup, region: Region, room: FreeRoom) -> None:
-        self.region = region
+        self.view, self.group, self.region, self.room = view, group, region, room
         self.slice_sizes: dict[int, int] = {}
         for piece in group.slices:
             depth = view.depth(piece.level)
@@ -32,13 +35,35 @@ class Capacity:
         fits = room.fits(group.demand, region.nodes)
         fits[view.verdicts(group.nodes)[region.nodes] != 0] = 0
         self.pods = self._sum_upwards(fits)
-        self._spare = {region.node_depth: np.minimum(room.units[0, region.nodes], _MAX_SPARE)}
+        self._spare: dict[int, Ints] = {}
+
+    @cached_property
+    def accelerators(self) -> tuple[str, ...]:
+        """The one that the gang asks for, else its first extended resource, else those of the fleet."""
+        known = self.view.accelerators()
+        extended = [name for name in self.room.resources if "/" in name]
+        return (min(extended, key=lambda name: name not in known),) if extended else known
+
+    @property
+    def needs_no_accelerator(self) -> bool:
+        """Whether there are accelerators for the group to keep clear of."""
+        return bool(self.accelerators) and self.accelerators[0] not in self.group.demand
+
+    def only(self, nodes: Mask) -> Self:
+        """The capacity of some of the region's nodes."""
+        narrowed = copy(self)
+        narrowed.pods = self._sum_upwards(self.pods[-1] * nodes)
+        return narrowed
 
     def spare(self, depth: int) -> Ints:
-        """How much of the gang's dearest resource is free in each domain."""
+        """The free accelerators of each domain; in a fleet without any, the gang's dearest resource."""
         if depth not in self._spare:
             nodes = self.region.node_depth
-            self._spare[depth] = self.region.totals(self._spare[nodes], nodes, depth)
+            self._spare[depth] = (
+                self._spare_on_nodes()
+                if depth == nodes
+                else self.region.totals(self.spare(nodes), nodes, depth)
+            )
         return self._spare[depth]
 
     def parts_needed(self, depth: int, domains: Ints, deeper: int, count: int) -> Ints:
@@ -51,6 +76,15 @@ class Capacity:
         firsts = np.cumsum(sizes) - sizes
         needed: Ints = np.searchsorted(running, running[firsts] + count) - firsts
         return needed
+
+    def _spare_on_nodes(self) -> Ints:
+        resources = self.room.resources
+        dearest = (self.accelerators or resources)[0]
+        if dearest in resources:
+            return np.minimum(self.room.units[resources.index(dearest), self.region.nodes], _MAX_SPARE)
+        free = self.view.room_of(self.region.nodes, self.accelerators, Layer.BOTH).units
+        total: Ints = np.minimum(free, _MAX_SPARE).sum(axis=0)
+        return total
 
     def _limit(self, depth: int) -> int:
         """A limit on a domain is also one on each domain inside it."""

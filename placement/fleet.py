@@ -1,5 +1,7 @@
 """The known nodes, by name and by domain."""
 
+from collections import Counter
+
 from placement.nodes import NodeFacts
 from placement.room import RoomTable
 
@@ -10,6 +12,8 @@ class Fleet:
     def __init__(self) -> None:
         self.nodes: dict[str, NodeFacts] = {}
         self.room = RoomTable()
+        self.offered: Counter[str] = Counter()
+        """How many nodes list each resource."""
         self._domains: dict[tuple[str, ...], dict[Path | None, set[str]]] = {}
 
     def add(self, node: NodeFacts) -> None:
@@ -17,6 +21,7 @@ class Fleet:
         if node.name in self.nodes:
             self._unlist(self.nodes[node.name])
         self.nodes[node.name] = node
+        self.offered.update(node.allocatable.keys())
         self.room.set_node(node.name, node.allocatable)
         for levels, domains in self._domains.items():
             domains.setdefault(node.path(levels), set()).add(node.name)
@@ -34,6 +39,7 @@ class Fleet:
         return [self.nodes[name] for name in sorted(self._domains[levels].get(path, ()))]
 
     def _unlist(self, node: NodeFacts) -> None:
+        self.offered -= Counter(node.allocatable.keys())
         for levels, domains in self._domains.items():
             path = node.path(levels)
             domains[path].remove(node.name)

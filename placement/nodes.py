@@ -49,6 +49,9 @@ class NodeFacts:
     def has_labels(self, labels: Iterable[tuple[str, str]]) -> bool:
         return all(self.labels.get(key) == value for key, value in labels)
 
+    def has_label(self, key: str, value: str | None) -> bool:
+        return key in self.labels and value in (None, self.labels[key])
+
     def path(self, levels: tuple[str, ...]) -> tuple[str, ...] | None:
         """The node's label for each level; None if it lacks one."""
         try:

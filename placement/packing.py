@@ -1,16 +1,28 @@
 """Spreads one group's pods over nodes."""
 
-from collections.abc import Iterator
+from bisect import insort
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from placement.capacity import Capacity
 from placement.groups import Gang, PodGroup
-from placement.ranking import best, best_holders, fewest, tightness
-from placement.regions import Region
+from placement.ranking import best, best_holders, fewest, tightest
+from placement.regions import Mask, Region
 from placement.room import FreeRoom, Ints
+from placement.scoring import Scorer
 from placement.view import TopologyView
+
+# How many placements preferences may choose among.
+_ESTIMATED_DOMAINS = 3
+_CHEAP_LINKS = 8
+_DEAR_LINKS = 4
+
+_Chooser = Callable[[Capacity, int, int, int, int], Ints]
+"""Given a depth, a domain of it, a deeper depth and a pod count: the parts to fill, in order."""
 
 
 class Spread(NamedTuple):
@@ -31,25 +43,85 @@ def spreads(
 ) -> Iterator[Spread]:
     """Ways to place a group, best first, in up to `domains` domains of each level; none only if none exists.
 
-    `close` keeps the pods together even if the group names no level of its own.
+    `close` keeps the pods together even if the group names no level of its own. Preferences only add ways
+    within the same level and change their order, so they cannot lose a fit.
     """
     capacity = Capacity(view, group, region, room)
     close = close or group.required is not None or group.preferred is not None
     seen = set()
     for depth in depths_to_try(view, group, region):
-        holders = np.flatnonzero(capacity.pods[depth] >= group.count)
-        for domain in best_holders(capacity, depth, holders, group.count, domains).tolist():
-            for style in (close, not close):
-                spread = pack(capacity, depth, domain, group.count, close=style)
-                key = (spread.nodes.tobytes(), spread.counts.tobytes())
-                if key not in seen:
-                    seen.add(key)
-                    yield spread
+        found = _plain(capacity, depth, close, domains)
+        if group.preferences:
+            found = _cheapest_first(capacity, Scorer(capacity, group.preferences), depth, list(found))
+        for spread in found:
+            key = (spread.nodes.tobytes(), spread.counts.tobytes())
+            if key not in seen:
+                seen.add(key)
+                yield spread
 
 
 def pack(capacity: Capacity, depth: int, domain: int, count: int, *, close: bool) -> Spread:
     """Put pods into a domain that takes them: on the fewest parts if `close`, else on the fullest nodes."""
-    parts = list(_descend(capacity, depth, domain, count, close))
+    return _pack(capacity, depth, domain, count, partial(_fewest_from, 0) if close else _fullest)
+
+
+def _holders(capacity: Capacity, depth: int) -> Ints:
+    return np.flatnonzero(capacity.pods[depth] >= capacity.group.count)
+
+
+def _plain(capacity: Capacity, depth: int, close: bool, domains: int) -> Iterator[Spread]:
+    count, holders = capacity.group.count, _holders(capacity, depth)
+    if len(holders):
+        for domain in best_holders(capacity, depth, holders, count, domains).tolist():
+            for style in (close, not close):
+                yield pack(capacity, depth, domain, count, close=style)
+
+
+def _cheapest_first(capacity: Capacity, scorer: Scorer, depth: int, plain: list[Spread]) -> Iterator[Spread]:
+    """The plain ways and those that each preference suggests, by cost. Plain ways win ties."""
+    if not plain:
+        return
+    start = capacity.region.nodes.start
+
+    def cost(spread: Spread) -> int:
+        return scorer.cost(spread.nodes - start, spread.counts)
+
+    def within(nodes: Mask) -> Iterator[Spread]:
+        return _plain(capacity.only(nodes), depth, True, 1)
+
+    labelled = [has for _, has in scorer.labelled]
+    if len(labelled) > 1:
+        labelled.append(np.logical_and.reduce(labelled))
+    favoured = chain(labelled, islice(scorer.cheaply_linked(), _CHEAP_LINKS))
+    found = sorted(chain(plain, _varied(capacity, scorer, depth), *map(within, favoured)), key=cost)
+    # While the best has a dear link, give up the end that is cheaper to do without.
+    latest, allowed = found[0], np.ones(capacity.region.size, dtype=np.bool_)
+    for _ in range(_DEAR_LINKS):
+        without = [allowed & ~end for end in scorer.dear_ends(latest.nodes - start)]
+        if not (detours := [(spread, nodes) for nodes in without for spread in within(nodes)]):
+            break
+        latest, allowed = min(detours, key=lambda detour: cost(detour[0]))
+        insort(found, latest, key=cost)
+    yield from found
+
+
+def _varied(capacity: Capacity, scorer: Scorer, depth: int) -> Iterator[Spread]:
+    """Each way of choosing parts, in the domains that look cheapest."""
+    region = capacity.region
+    choosers: list[_Chooser] = [_fullest]
+    choosers += [
+        partial(_fewest_from, d) for d in range(depth + 1, region.node_depth + 1) if not region.same(d - 1, d)
+    ]
+    if scorer.labelled:
+        choosers.append(partial(_fullest, scorer=scorer))
+    promising = best(_holders(capacity, depth), [partial(scorer.estimate, depth)], _ESTIMATED_DOMAINS)
+    for domain in promising.tolist():
+        for choose in choosers:
+            yield _pack(capacity, depth, domain, capacity.group.count, choose)
+
+
+def _pack(capacity: Capacity, depth: int, domain: int, count: int, choose: _Chooser) -> Spread:
+    parts = list(_descend(capacity, depth, domain, count, choose))
     nodes = np.concatenate([nodes for nodes, _ in parts])
     counts = np.concatenate([counts for _, counts in parts])
     order = np.argsort(nodes)
@@ -57,22 +129,14 @@ def pack(capacity: Capacity, depth: int, domain: int, count: int, *, close: bool
 
 
 def _descend(
-    capacity: Capacity, depth: int, domain: int, count: int, close: bool
+    capacity: Capacity, depth: int, domain: int, count: int, choose: _Chooser
 ) -> Iterator[tuple[Ints, Ints]]:
     # Counts are settled only at slice and spreading levels and on nodes. Between them just the domains are
     # chosen, which leaves the next level the pick of all their parts.
     region = capacity.region
     settled = (*capacity.slice_sizes, *capacity.limits)
     stop = min((deeper for deeper in settled if deeper > depth), default=region.node_depth)
-    if close:
-        chosen = np.array([domain])
-        for deeper in range(depth + 1, stop + 1):
-            if not region.same(deeper - 1, deeper):
-                chosen = fewest(capacity, deeper, region.members(deeper - 1, chosen, deeper)[0], count)
-    else:
-        first, last = region.offsets(depth, stop)[domain : domain + 2]
-        usable = np.flatnonzero(capacity.pods[stop][first:last] > 0) + first
-        chosen = best(usable, tightness(capacity, stop), count)
+    chosen = choose(capacity, depth, domain, stop, count)
     running = np.minimum(np.cumsum(capacity.pods[stop][chosen]), count)
     counts = running - np.concatenate(([0], running[:-1]))
     chosen, counts = chosen[counts > 0], counts[counts > 0]
@@ -80,4 +144,25 @@ def _descend(
         yield chosen, counts
     else:
         for part, share in zip(chosen.tolist(), counts.tolist(), strict=True):
-            yield from _descend(capacity, stop, part, share, close)
+            yield from _descend(capacity, stop, part, share, choose)
+
+
+def _fewest_from(widest: int, capacity: Capacity, depth: int, domain: int, stop: int, count: int) -> Ints:
+    """The fewest parts at each level in turn, with no regard for the levels wider than `widest`."""
+    region, chosen = capacity.region, np.array([domain])
+    for deeper in range(min(max(depth + 1, widest), stop), stop + 1):
+        if not region.same(depth, deeper):
+            chosen = fewest(capacity, deeper, region.members(depth, chosen, deeper)[0], count)
+            depth = deeper
+    return chosen
+
+
+def _fullest(
+    capacity: Capacity, depth: int, domain: int, stop: int, count: int, scorer: Scorer | None = None
+) -> Ints:
+    """The parts with the least room; with a scorer, those with its labels first."""
+    first, last = capacity.region.offsets(depth, stop)[domain : domain + 2]
+    usable = np.flatnonzero(capacity.pods[stop][first:last] > 0) + first
+    return tightest(
+        capacity, stop, usable, count, count, [partial(scorer.label_loss, stop)] if scorer else []
+    )

@@ -9,6 +9,8 @@ import numpy as np
 from placement.capacity import Capacity
 from placement.groups import PodGroup
 from placement.room import Ints
+from placement.scoring import Scorer
+from placement.stranding import newly_stranded
 
 Criterion = Callable[[Ints], Ints]
 """Scores domains; lower is better."""
@@ -33,17 +35,33 @@ def best(domains: Ints, criteria: Sequence[Criterion], limit: int) -> Ints:
 
 
 def tightness(capacity: Capacity, depth: int) -> list[Criterion]:
-    """The least room first; among equals, the one whose neighbours have the least."""
+    """The least room first; among equals, the one whose neighbours have the least.
+
+    Pods that need no accelerator look first for the fewest free accelerators.
+    """
     region = capacity.region
 
     def around(wider: int, domains: Ints) -> Ints:
         return capacity.spare(wider)[region.owners(depth, domains, wider)]
 
-    return [
-        lambda domains: capacity.pods[depth][domains],
-        lambda domains: capacity.spare(depth)[domains],
-        *(partial(around, d) for d in range(depth - 1, region.depth, -1) if not region.same(d, d + 1)),
-    ]
+    own: list[Criterion] = [capacity.pods[depth].take, capacity.spare(depth).take]
+    if capacity.needs_no_accelerator:
+        own.reverse()
+    wider = (d for d in range(depth - 1, region.depth, -1) if not region.same(d, d + 1))
+    return [*own, *(partial(around, d) for d in wider)]
+
+
+def tightest(
+    capacity: Capacity, depth: int, domains: Ints, count: int, limit: int, first: Sequence[Criterion] = ()
+) -> Ints:
+    """The best domains by `first`, then, if they are nodes, by what they would strand, then by tightness."""
+    tight = tightness(capacity, depth)
+    chosen = best(domains, [*first, *tight], limit)
+    # The tightest nodes seldom strand anything, and then the others need not be looked at.
+    stranded = partial(newly_stranded, capacity, count)
+    if capacity.region.same(depth, capacity.region.node_depth) and stranded(chosen).any():
+        return best(domains, [*first, stranded, *tight], limit)
+    return chosen
 
 
 def best_holders(capacity: Capacity, depth: int, domains: Ints, count: int, limit: int) -> Ints:
@@ -54,12 +72,16 @@ def best_holders(capacity: Capacity, depth: int, domains: Ints, count: int, limi
         if count > 1
     ]
     holders = domains[capacity.pods[depth][domains] >= count]
-    return best(holders, [*parts, *tightness(capacity, depth)], limit)
+    return tightest(capacity, depth, holders, count, limit, parts)
 
 
 def tree_criteria(capacities: list[tuple[PodGroup, Capacity]], depth: int) -> list[Criterion]:
-    """The fewest parts for the group that needs most, level by level, then the least spare room."""
+    """The preferences, then the fewest parts for the group that needs most, then the least spare room."""
     first = capacities[0][1]
+    scorers = [Scorer(each, group.preferences) for group, each in capacities if group.preferences]
+
+    def estimate(domains: Ints) -> Ints:
+        return sum((scorer.estimate(depth, domains) for scorer in scorers), np.zeros_like(domains))
 
     def parts(deeper: int, domains: Ints) -> Ints:
         needed = [each.parts_needed(depth, domains, deeper, group.count) for group, each in capacities]
@@ -67,7 +89,7 @@ def tree_criteria(capacities: list[tuple[PodGroup, Capacity]], depth: int) -> li
         return most
 
     below = range(depth + 1, first.region.node_depth)
-    return [*(partial(parts, deeper) for deeper in below), lambda domains: first.spare(depth)[domains]]
+    return [estimate, *(partial(parts, deeper) for deeper in below), first.spare(depth).take]
 
 
 def fewest(capacity: Capacity, depth: int, domains: Ints, count: int) -> Ints:
@@ -76,8 +98,10 @@ def fewest(capacity: Capacity, depth: int, domains: Ints, count: int) -> Ints:
     if pods[domains].max() >= count:
         return best_holders(capacity, depth, domains, count, 1)
     domains = domains[pods[domains] > 0]
+    needed = _fewest_parts(pods[domains], count)
+    if capacity.region.same(depth, capacity.region.node_depth):
+        domains = _harmless(capacity, domains, count, needed)
     rising = domains[np.lexsort((capacity.spare(depth)[domains], pods[domains]))]
-    needed = _fewest_parts(pods[rising], count)
     tight = rising[_tightest_cover(pods[rising].tolist(), needed, count)]
     below = _levels_below(capacity, depth)
     if not below:
@@ -91,6 +115,20 @@ def fewest(capacity: Capacity, depth: int, domains: Ints, count: int) -> Ints:
     roomiest, others = rising[len(rising) - needed + 1 :], np.sort(rising[: len(rising) - needed + 1])
     last = best_holders(capacity, depth, others, count - int(pods[roomiest].sum()), 1)
     return min(tight, np.concatenate((last, roomiest)), rising[-needed:], key=cost)
+
+
+def _harmless(capacity: Capacity, nodes: Ints, count: int, needed: int) -> Ints:
+    """Only the nodes where the pods waste no accelerator, if `needed` of those are enough."""
+    if needed == len(nodes):
+        return nodes
+    harms: list[Criterion] = [partial(newly_stranded, capacity, count)]
+    if capacity.needs_no_accelerator:
+        harms.insert(0, capacity.spare(capacity.region.node_depth).take)
+    for harm in harms:
+        kept = nodes[harm(nodes) == 0]
+        if len(kept) >= needed and _fewest_parts(capacity.pods[-1][kept], count) == needed:
+            return kept
+    return nodes
 
 
 def _levels_below(capacity: Capacity, depth: int) -> list[int]:

@@ -8,8 +8,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from placement.room import Ints
+
+Mask = NDArray[np.bool_]
+"""One flag per node."""
 
 
 class Region:

@@ -11,10 +11,11 @@ from crds.topology_assignment import TopologyAssignment
 from placement.fleet import Fleet, Path
 from placement.groups import NodeFilter, NodePods, PodGroup, resources_of
 from placement.nodes import NodeFacts, Verdict
-from placement.regions import Region
-from placement.room import FreeRoom, Layer
+from placement.regions import Mask, Region
+from placement.room import FreeRoom, Ints, Layer
 
 _CACHED_FILTERS = 256
+_ACCELERATORS = ("/gpu", "/tpu", "/neuron", "/gaudi")
 
 
 class Layout:
@@ -43,6 +44,7 @@ class TopologyView:
         self._node_labels = node_labels
         self._layout: Layout | None = None
         self._verdicts: dict[NodeFilter, NDArray[np.int8]] = {}
+        self._labelled: dict[tuple[str, str | None], Mask] = {}
 
     @property
     def layout(self) -> Layout:
@@ -61,6 +63,24 @@ class TopologyView:
     def free_room(self, resources: tuple[str, ...], layers: Layer) -> FreeRoom:
         """A copy that the caller may change, with nodes in the layout's order."""
         return self._fleet.room.read(resources, self.layout.slots, layers)
+
+    def room_of(self, positions: Ints | slice, resources: tuple[str, ...], layers: Layer) -> FreeRoom:
+        """The free room of some nodes only."""
+        return self._fleet.room.read(resources, self.layout.slots[positions], layers)
+
+    def accelerators(self) -> tuple[str, ...]:
+        """The resources on offer that are known by their names to be accelerators."""
+        return tuple(sorted(name for name in self._fleet.offered if name.endswith(_ACCELERATORS)))
+
+    def with_label(self, key: str, value: str | None) -> Mask:
+        """The nodes that have a label, with any value if `value` is None."""
+        if (key, value) not in self._labelled:
+            if len(self._labelled) >= _CACHED_FILTERS:
+                self._labelled.clear()
+            nodes = map(self._fleet.nodes.get, self.layout.names)
+            flags = [node is not None and node.has_label(key, value) for node in nodes]
+            self._labelled[key, value] = np.array(flags, dtype=np.bool_)
+        return self._labelled[key, value]
 
     def verdicts(self, wanted: NodeFilter) -> NDArray[np.int8]:
         """Each node's `Verdict` on a pod with this filter."""
@@ -83,14 +103,17 @@ class TopologyView:
         if before != (None if node is None else self._path(node)):
             self._layout = None
             self._verdicts.clear()
+            self._labelled.clear()
         elif node is not None and position is not None:
             for wanted, verdicts in self._verdicts.items():
                 verdicts[position] = node.verdict(wanted)
+            for label, flags in self._labelled.items():
+                flags[position] = node.has_label(*label)
 
     def assignment(self, pods: Iterable[tuple[str, int]]) -> TopologyAssignment:
         """One group's placed pods as they are stored.
 
-        If the last level is the hostname, it is the only one kept, and the order stays, since ranks follow it.
+        If the last level is the hostname, only that is kept, and in the given order: ranks follow it.
         """
         if self.levels[-1:] == (HOSTNAME,):
             hosts = [((self._hostname(name),), count) for name, count in pods]

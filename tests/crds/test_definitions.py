@@ -16,7 +16,7 @@ TEMPLATE = ".spec.podSets[].template"
 
 
 def served(crd):
-    return next(version for version in crd["spec"]["versions"] if version["name"] == "v1beta2")
+    return next(version for version in crd["spec"]["versions"] if version["storage"])
 
 
 def kueue_crd(shared, kind):
@@ -41,7 +41,7 @@ def test_the_files_match_the_models():
     assert on_disk == files(), "run: python -m crds.definitions"
 
 
-@pytest.mark.parametrize("kind", OURS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [*OURS, kinds.QUEUE_POLICY], ids=lambda kind: kind.name)
 def test_every_field_is_described(kind):
     obvious = (".apiVersion", ".kind", ".metadata", "[]")
     found = fields_of(definition(kind))

@@ -1,0 +1,149 @@
+import tracemalloc
+
+import pytest
+
+from crds.pods import PodSpec
+from placement.answers import NoPlacement, Placed
+from placement.cluster import Layer
+from placement.constraints import describe_claim, exclusive_claims, is_synthetic, unmodelled
+from placement.groups import GroupTree, PodGroup, load_of, resources_of
+from tests.support.placement_builders import GPU, HOST, LEVELS, answer, node, racks
+
+LABELS = {"example.com/app": "train", "run": "1"}
+OWN = {"matchLabels": {"example.com/app": "train"}}
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def port(number=80, where="containers", container=None, **fields):
+    return {where: [{"ports": [{"containerPort": 9000, "hostPort": number, **fields}], **(container or {})}]}
+
+
+def apart(selector=OWN, by=HOST, kind="podAntiAffinity", **fields):
+    return {"affinity": {kind: {REQUIRED: [{"topologyKey": by, "labelSelector": selector, **fields}]}}}
+
+
+def pods(spec, count=1, name="main", namespace="ns", labels=LABELS):
+    claims = exclusive_claims(namespace, labels, PodSpec.model_validate(spec))
+    return PodGroup(name, count, ((GPU, 1), *claims))
+
+
+SPELLED_OUT = {"matchExpressions": [{"key": "example.com/app", "operator": "In", "values": ["train"]}]}
+BY_RUN = apart(matchLabelKeys=["run"])
+ANYWHERE = apart(namespaceSelector={})
+SIDECAR = port(where="initContainers", container={"restartPolicy": "Always"})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "share"),
+    [
+        pytest.param(pods(port()), pods(port(protocol="TCP"), namespace="other"), False, id="one port"),
+        pytest.param(pods(port()), pods(port(81)), True, id="two ports"),
+        pytest.param(pods(port()), pods(port(protocol="UDP")), True, id="two protocols"),
+        pytest.param(pods(port(0)), pods(port(0)), True, id="a container port is private"),
+        pytest.param(
+            pods(port(9000)), pods(port(0) | {"hostNetwork": True}), False, id="but not on the host's network"
+        ),
+        pytest.param(pods(port()), pods(SIDECAR), False, id="a sidecar holds its port"),
+        pytest.param(pods(port()), pods(port(where="initContainers")), True, id="an init container does not"),
+        pytest.param(pods(apart()), pods(apart(SPELLED_OUT)), False, id="one selector, spelled two ways"),
+        pytest.param(pods(apart()), pods(apart(), namespace="other"), True, id="two namespaces"),
+        pytest.param(pods(ANYWHERE), pods(ANYWHERE, namespace="other"), False, id="every namespace"),
+        pytest.param(pods(BY_RUN), pods(BY_RUN), False, id="one value of a label key"),
+        pytest.param(pods(BY_RUN), pods(BY_RUN, labels=LABELS | {"run": "2"}), True, id="two values of it"),
+        pytest.param(pods(apart(), labels={}), pods(apart(), labels={}), True, id="a selector of other pods"),
+    ],
+)
+def test_whether_two_pods_share_a_node(first, second, share):
+    cluster = racks({"a/x": [8]})
+    load = load_of(first, answer(cluster, first).pods["main"])
+    assert cluster.has_room_for(load, Layer.BOTH)
+    cluster.charge(load, Layer.BOTH)
+    assert isinstance(answer(cluster, second), Placed) == share
+    assert cluster.has_room_for(load_of(second, [("axn0", 1)]), Layer.BOTH) == share
+    cluster.release(load, Layer.BOTH)
+    assert isinstance(answer(cluster, second), Placed)
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        (port(), "host port 80/TCP"),
+        (apart(), "a node without another pod that matches example.com/app=train"),
+    ],
+)
+def test_each_pod_gets_a_node_of_its_own(spec, words):
+    cluster = racks({"a/x": [8, 8, 8]})
+    assert [count for _, count in answer(cluster, pods(spec, 3)).pods["main"]] == [1, 1, 1]
+    assert isinstance(answer(cluster, pods(spec, 4)), NoPlacement)
+    assert isinstance(
+        answer(cluster, GroupTree("all", (pods(spec, 2, "a"), pods(spec, 2, "b")))), NoPlacement
+    )
+    dearest, claim, _ = resources_of(pods(spec))
+    assert (is_synthetic(dearest), is_synthetic(claim), describe_claim(claim)) == (False, True, words)
+
+
+def test_a_claim_is_held_by_layer_and_outlives_its_nodes_absence():
+    cluster, gang = racks({"a/x": [8]}), pods(port())
+    cluster.charge(load_of(gang, [("axn0", 1)]), Layer.NOW)
+    cluster.remove_node("axn0")
+    cluster.set_node(node("a/x/axn0"))
+    fits = [
+        isinstance(answer(cluster, gang, layer), Placed) for layer in (Layer.NOW, Layer.SETTLED, Layer.IDLE)
+    ]
+    assert fits == [False, True, True]
+
+
+@pytest.mark.parametrize("prefix", ["port:", "example.com/device-"])
+def test_resources_that_come_and_go_do_not_pile_up(prefix):
+    cluster = racks({"a/x": [8]})
+    view = cluster.view(LEVELS, {})
+
+    def bytes_after(numbers):
+        for number in numbers:
+            load = {"axn0": {f"{prefix}{number}": 1}}
+            cluster.charge(load, Layer.BOTH)
+            view.free_room((f"{prefix}{number}",), Layer.BOTH)
+            cluster.release(load, Layer.BOTH)
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        before, after = bytes_after(range(200)), bytes_after(range(200, 1200))
+    finally:
+        tracemalloc.stop()
+    assert after - before < 100_000
+
+
+def spread(when):
+    return {"topologySpreadConstraints": [{"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": when}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        (apart(by="zone"), "required pod anti-affinity by zone"),
+        (apart({"matchLabels": {"app": "db"}}), "required pod anti-affinity to pods with other labels"),
+        (apart(mismatchLabelKeys=["run"]), "required pod anti-affinity to pods with other labels"),
+        (apart(namespaces=["a"]), "required pod anti-affinity across chosen namespaces"),
+        (apart(kind="podAffinity"), f"required pod affinity by {HOST}"),
+        (apart("app=train"), "unreadable pod anti-affinity"),
+        ({"affinity": {"podAffinity": {REQUIRED: "near"}}}, "unreadable pod affinity"),
+        (spread("DoNotSchedule"), "a DoNotSchedule topology spread constraint by zone"),
+        ({"nodeName": "n1"}, "nodeName n1"),
+        ({"resourceClaims": [{"name": "gpu"}]}, "the devices of resource claim gpu"),
+        (
+            {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]},
+            "where volume v can be mounted",
+        ),
+    ],
+)
+def test_a_constraint_that_is_ignored_is_named(spec, words):
+    assert unmodelled(LABELS, PodSpec.model_validate(spec)) == [words]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [{}, port(), apart(), ANYWHERE, apart(None), spread("ScheduleAnyway"), {"volumes": [{"emptyDir": {}}]}],
+)
+def test_what_is_modelled_or_harmless_is_not_named(spec):
+    assert unmodelled(LABELS, PodSpec.model_validate(spec)) == []
