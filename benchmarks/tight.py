@@ -18,6 +18,10 @@ from placement.search import place
 NODES = 200
 CASES = 40
 
+Fill = Counter[tuple[int, int]]
+"""(GPUs, CPUs) of a pod -> how many such pods a node has."""
+
+_SLICE_SIZE = 2
 _NODES_PER_RACK = 8
 _RACKS_PER_BLOCK = 5
 _GPUS_AND_CPUS = ((1, 4), (1, 24), (2, 8), (2, 30), (3, 12), (4, 16), (4, 48), (5, 20), (6, 36))
@@ -25,7 +29,7 @@ _GPUS_AND_CPUS = ((1, 4), (1, 24), (2, 8), (2, 30), (3, 12), (4, 16), (4, 48), (
 
 @dataclass(frozen=True, slots=True)
 class Family:
-    """The gang's pod sets share a domain of `level`, or with `apart` each needs one of its own choice."""
+    """The pod sets share a domain of `level`; with `apart`, each needs one, and they fill them all."""
 
     title: str
     level: str | None
@@ -37,7 +41,8 @@ class Family:
 FAMILIES = (
     Family("2 to 4 pod sets in one rack", RACK),
     Family("2 to 4 pod sets in one block", BLOCK),
-    Family("2 to 4 pod sets, each in a block", BLOCK, apart=True),
+    Family("2 to 4 pod sets for every block, each in one", BLOCK, apart=True),
+    Family("2 to 4 pod sets for every rack, each in one", RACK, apart=True),
     Family("2 to 4 pod sets on every node", None),
     Family("5 to 8 pod sets on every node", None, sets=(5, 6, 7, 8)),
     Family("2 to 4 sliced pod sets on every node", None, slices=True),
@@ -45,58 +50,59 @@ FAMILIES = (
 
 
 def tight_case(family: Family, size: int, seed: int) -> tuple[list[Node], GroupTree]:
-    """Pods are dealt onto one domain's nodes, which get little or no more room than that.
+    """Pods are dealt onto nodes, which get little or no more room than that.
 
-    Every other domain is dealt the same way and then loses a little, so that it nearly fits.
+    The domains that the gang was not dealt onto are dealt the same way, so that they nearly fit.
     """
     random = Random(seed)
     shapes = random.sample(_GPUS_AND_CPUS, random.choice(family.sets))
-    span = {RACK: _NODES_PER_RACK, BLOCK: _NODES_PER_RACK * _RACKS_PER_BLOCK, None: size}[family.level]
-    span = min(span, size)
-    fills = [_fill(shapes, random) for _ in range(span)]
-    unit = 2 if family.slices else 1
-    for first in range(0, span, _NODES_PER_RACK):
-        _trim(fills[first : first + _NODES_PER_RACK], unit)
-    home = random.randrange(size // span)
-    nodes = []
-    for index in range(size):
-        fill = fills[index % span] if index // span == home else random.choice(fills)
-        gpus, cpus = (sum(shapes[kind][axis] * pods for kind, pods in fill.items()) for axis in (0, 1))
-        gpus = min(gpus + (random.random() < 0.15), GPUS_PER_NODE)
-        rack = index // _NODES_PER_RACK
-        labels = {BLOCK: f"b{rack // _RACKS_PER_BLOCK}", RACK: f"r{rack}"}
-        room = {GPU: str(gpus), "cpu": str(cpus + random.choice((0, 0, 4, 8))), "pods": "110"}
-        nodes.append(ready_node(f"n{index}", labels, room))
+    spans = {RACK: _NODES_PER_RACK, BLOCK: _NODES_PER_RACK * _RACKS_PER_BLOCK, None: size}
+    span = min(spans[family.level], size)
+    fills = [_fill(shapes, random) for _ in range(size)]
+    slices = (Slice(RACK, _SLICE_SIZE),) if family.slices else ()
+    for first in range(0, size, _NODES_PER_RACK) if slices else ():
+        _trim(fills[first : first + _NODES_PER_RACK])
+    homes = range(0, size, span) if family.apart else [random.randrange(0, size, span)]
     own, shared = (family.level, None) if family.apart else (None, family.level)
-    slices = (Slice(RACK, unit),) if family.slices else ()
-    groups = (
+    groups = [
         PodGroup(
-            f"set-{kind}",
+            f"set-{home}-{gpus}-{cpus}",
             pods,
-            (("cpu", shapes[kind][1] * 1000), (GPU, shapes[kind][0])),
+            (("cpu", cpus * 1000), (GPU, gpus)),
             required=own,
             slices=slices,
         )
-        for kind, pods in sorted(sum(fills, Counter[int]()).items())
-    )
+        for home in homes
+        for (gpus, cpus), pods in sum(fills[home : home + span], Fill()).items()
+    ]
+    random.shuffle(groups)
+    nodes = [_node(index, fill, random) for index, fill in enumerate(fills)]
     return nodes, GroupTree("gang", tuple(groups), required=shared)
 
 
-def _fill(shapes: list[tuple[int, int]], random: Random) -> Counter[int]:
-    """Random pods, by their shape's index, until no more fit the GPUs of one node."""
-    fill, free = Counter[int](), GPUS_PER_NODE
-    while kinds := [kind for kind, (gpus, _) in enumerate(shapes) if gpus <= free]:
-        kind = random.choice(kinds)
-        fill[kind] += 1
-        free -= shapes[kind][0]
+def _node(index: int, fill: Fill, random: Random) -> Node:
+    gpus, cpus = (sum(shape[axis] * pods for shape, pods in fill.items()) for axis in (0, 1))
+    gpus = min(gpus + (random.random() < 0.15), GPUS_PER_NODE)
+    room = {GPU: str(gpus), "cpu": str(cpus + random.choice((0, 0, 4, 8))), "pods": "110"}
+    rack = index // _NODES_PER_RACK
+    return ready_node(f"n{index}", {BLOCK: f"b{rack // _RACKS_PER_BLOCK}", RACK: f"r{rack}"}, room)
+
+
+def _fill(shapes: list[tuple[int, int]], random: Random) -> Fill:
+    """Random pods, until no more fit the GPUs of one node."""
+    fill, free = Fill(), GPUS_PER_NODE
+    while fitting := [shape for shape in shapes if shape[0] <= free]:
+        shape = random.choice(fitting)
+        fill[shape] += 1
+        free -= shape[0]
     return fill
 
 
-def _trim(rack: list[Counter[int]], unit: int) -> None:
+def _trim(rack: list[Fill]) -> None:
     """Leave whole slices of each shape."""
-    for kind, pods in sum(rack, Counter[int]()).items():
-        for _ in range(pods % unit):
-            next(fill for fill in rack if fill[kind])[kind] -= 1
+    for shape, pods in sum(rack, Fill()).items():
+        for _ in range(pods % _SLICE_SIZE):
+            next(fill for fill in rack if fill[shape])[shape] -= 1
 
 
 def _row(family: Family) -> str:

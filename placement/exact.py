@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -19,13 +20,14 @@ from placement.trees import Work, confined
 from placement.view import TopologyView
 
 # Work is CP-SAT's deterministic time, plus a charge for building each model, which it does not count.
-WORK_LIMIT = 4.0
-_WORK_PER_MODEL = 0.004
+WORK_LIMIT = 5.0
+_WORK_PER_MODEL = 0.002
 _WORK_PER_VARIABLE = 0.00002
 _WORK_PER_NODE = 0.000005
 _WORK_PER_WISH = 0.2
 _FIRST_LOOK = 0.25
 _NARROWER_DOMAINS = 3
+_SINGLE_WISHES = 3
 _LARGE_REGION = 400
 _MAX_CHOICES = 1024
 
@@ -76,37 +78,28 @@ class _ExactSearch:
         floor = max(self._left - share, 0)
         depth = self._view.depth(gang.required)
         for region in self._samples(gang, depth):
-            if isinstance(found := self._look(gang, region, min(_FIRST_LOOK, self._left - floor)), Placed):
+            if isinstance(found := self._look(gang, region, _FIRST_LOOK, floor), Placed):
                 return found, False
-        # Every domain gets a short look before any gets a long one.
-        open_regions = []
-        for region in self._regions(gang, depth):
-            if self._left <= floor:
-                return None, False
-            alone = np.count_nonzero(self._bounds.may_hold(gang, depth)) == 1
-            found = self._look(
-                gang, region, self._left - floor if alone else min(_FIRST_LOOK, self._left - floor)
-            )
-            if isinstance(found, Placed):
-                return found, False
-            if not found:
-                open_regions.append(region)
-        proved = True
-        for index, region in enumerate(open_regions):
-            found = self._look(gang, region, (self._left - floor) / min(len(open_regions) - index, 2))
-            if isinstance(found, Placed):
-                return found, False
-            proved &= found
-        return None, proved
+        regions = list(self._regions(gang, depth))
+        # Every domain gets a short look before any gets a long one. Presolving slows most models down,
+        # but it leads the second look along another way.
+        for presolve in (False, True):
+            work = share / 2 if presolve else max(share / (2 * len(regions) or 1), _FIRST_LOOK)
+            undecided = []
+            for region in regions:
+                if isinstance(found := self._look(gang, region, work, floor, presolve), Placed):
+                    return found, False
+                if not found:
+                    undecided.append(region)
+            regions = undecided
+        return None, not regions
 
     def _samples(self, gang: Gang, depth: int) -> Iterator[Region]:
         """In a large domain a few of its parts come first: their models are small, and the pods sit close."""
         whole = self._view.layout.region
         if int(np.diff(whole.offsets(depth, whole.node_depth)).max()) > _LARGE_REGION:
             for deeper in range(whole.node_depth - 1, depth, -1):
-                yield from (
-                    r for _, r in zip(range(_NARROWER_DOMAINS), self._regions(gang, deeper), strict=False)
-                )
+                yield from islice(self._regions(gang, deeper), _NARROWER_DOMAINS)
 
     def _regions(self, gang: Gang, depth: int) -> Iterator[Region]:
         """The domains that the bounds leave, the roomiest first, as it is the likeliest to work."""
@@ -117,10 +110,13 @@ class _ExactSearch:
         for domain in domains[np.argsort(-slack, kind="stable")].tolist():
             yield self._view.layout.region.inside(depth, domain)
 
-    def _look(self, gang: Gang, region: Region, work: float) -> Placed | bool:
+    def _look(
+        self, gang: Gang, region: Region, work: float, floor: float, presolve: bool = False
+    ) -> Placed | bool:
         """A placement in the region, or whether it is proved that there is none."""
         from ortools.sat.python import cp_model
 
+        work = min(work, self._left - floor)
         if work <= _WORK_PER_MODEL:
             return False
         model = new_model()
@@ -132,6 +128,7 @@ class _ExactSearch:
             return False
         solver = new_solver(work)
         solver.parameters.linearization_level = 2
+        solver.parameters.cp_model_presolve = presolve
         status = solver.solve(model)
         self._left -= solver.deterministic_time + _WORK_PER_VARIABLE * placement.size
         if status in (cp_model.OPTIMAL, cp_model.FEASIBLE):
@@ -143,7 +140,7 @@ def _wishes(view: TopologyView, gang: Gang) -> list[Gang]:
     """The gang with its preferred levels required: all of them, then one at a time, then a level wider."""
     wishes: list[Gang] = []
     for widening in range(len(view.levels)):
-        names = [None, *(part.name for part in _parts(gang) if part.preferred)][: _NARROWER_DOMAINS + 1]
+        names = [None, *(part.name for part in _parts(gang) if part.preferred)][: _SINGLE_WISHES + 1]
         wishes += (_insisting(view, gang, widening, name) for name in names)
     return [wish for wish in dict.fromkeys(wishes) if wish != gang]
 

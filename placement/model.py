@@ -14,9 +14,10 @@ import numpy as np
 
 from placement.answers import Placed
 from placement.capacity import Capacity
-from placement.groups import Gang, PodGroup, groups_of, pod_count
-from placement.patterns import Pattern, patterns
+from placement.groups import Gang, NodeFilter, PodGroup, groups_of, pod_count
+from placement.patterns import Pattern, Patterns
 from placement.regions import Region
+from placement.replicas import Merged
 from placement.room import MAX_UNITS, FreeRoom, Ints
 from placement.supply import Freed, LikeNodes, OneNode, TooLarge
 from placement.view import TopologyView
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 __all__ = ["Freed", "GangModel", "TooLarge", "new_model", "new_solver"]
 
 _MAX_VARIABLES = 40_000
-_MAX_KINDS_OF_NODE = 1000
-_PATTERNS_PER_NODE = 60
+_MAX_PATTERN_VARIABLES = 25_000
+_FILLS_PER_VARIABLE = 4
 
 
 def new_model() -> CpModel:
@@ -54,6 +55,7 @@ class GangModel:
 
     `freed` maps a node's position in the layout to the room that the caller's variables add to it.
     Raises `TooLarge`. Nodes are grouped in cells: the domains of the narrowest level that the gang names.
+    Groups whose pods ask the same of a node have one shape. `size` measures the effort of building.
     """
 
     def __init__(
@@ -66,58 +68,70 @@ class GangModel:
         freed: Mapping[int, Sequence[Freed]] = MappingProxyType({}),
     ) -> None:
         self.size = 0
-        self._model, self._view, self._gang, self._region = model, view, gang, region
+        self._model, self._view, self._region = model, view, region
+        self._merged = Merged(gang)
+        gang = self._merged.gang
         self._groups = [group for group in groups_of(gang) if group.count > 0]
         self._cell_depth = max(region.depth, _narrowest(view, gang))
         self._supplies: dict[int, list[LikeNodes | OneNode]] = {}
         self._pods: dict[str, dict[int, IntVar]] = {}
         if not self._groups:
             return
-        most = self._most_pods(_with_all_freed(room, freed))
-        self._add_supplies(most, room, freed)
-        for index, group in enumerate(self._groups):
-            self._add_group(index, group, region.totals(most[index], region.node_depth, self._cell_depth))
+        shapes: dict[tuple[frozenset[tuple[str, int]], NodeFilter], list[PodGroup]] = {}
+        for group in self._groups:
+            shapes.setdefault((frozenset(group.demand.items()), group.nodes), []).append(group)
+        self._shapes = list(shapes.values())
+        widest = _with_all_freed(room, freed)
+        most = self._most_pods(widest)
+        tops = [
+            np.minimum(sum(most[g.name] for g in groups), widest.fits(groups[0].demand, region.nodes))
+            for groups in self._shapes
+        ]
+        self._add_supplies(np.array(tops), room, freed)
+        for group in self._groups:
+            self._add_group(group, region.totals(most[group.name], region.node_depth, self._cell_depth))
+        self._keep_within_supplies()
         self._add_levels(gang, region.depth)
 
     def placed(self, solver: CpSolver) -> Placed:
         """The placement in the solver's solution, in the order of paths."""
-        found: dict[str, list[tuple[int, int]]] = {group.name: [] for group in groups_of(self._gang)}
+        found: dict[str, list[tuple[int, int]]] = {group.name: [] for group in groups_of(self._merged.gang)}
         for cell, supplies in self._supplies.items():
             offers = [offer for supply in supplies for offer in supply.read(solver)]
-            for index, group in enumerate(self._groups):
-                if cell in self._pods[group.name]:
-                    wanted = solver.value(self._pods[group.name][cell])
-                    found[group.name] += _largest_offers([(n, fill[index]) for n, fill in offers], wanted)
+            for shape, groups in enumerate(self._shapes):
+                left = {node: fill[shape] for node, fill in offers}
+                for group in groups:
+                    if cell in self._pods[group.name]:
+                        found[group.name] += _take(left, solver.value(self._pods[group.name][cell]))
         names = self._view.layout.names
-        return Placed({name: tuple((names[n], pods) for n, pods in sorted(f)) for name, f in found.items()})
+        pods = {name: tuple((names[node], n) for node, n in sorted(each)) for name, each in found.items()}
+        return Placed(self._merged.split(pods))
 
-    def _most_pods(self, room: FreeRoom) -> Ints:
+    def _most_pods(self, room: FreeRoom) -> dict[str, Ints]:
         """By group and node; none where the group's required domain could not hold it."""
-        region, rows = self._region, []
-        levels = _required_depths(self._view, self._gang, region.depth)
+        region, rows = self._region, {}
+        levels = _required_depths(self._view, self._merged.gang, region.depth)
         for group in self._groups:
             pods, depth = Capacity(self._view, group, region, room).pods, levels[group.name]
             holds = (pods[depth] >= group.count)[
                 region.owners(region.node_depth, np.arange(region.size), depth)
             ]
-            rows.append(np.minimum(pods[-1], group.count) * holds)
-        return np.array(rows)
+            rows[group.name] = np.minimum(pods[-1], group.count) * holds
+        return rows
 
     def _add_supplies(self, most: Ints, room: FreeRoom, freed: Mapping[int, Sequence[Freed]]) -> None:
         region = self._region
-        demands = [[group.demand.get(name, 0) for name in room.resources] for group in self._groups]
+        demands = [[groups[0].demand.get(name, 0) for name in room.resources] for groups in self._shapes]
         usable = np.flatnonzero(most.any(axis=0))
         cells = region.owners(region.node_depth, usable, self._cell_depth).tolist()
         nodes = usable + region.nodes.start
-        known: dict[tuple[int, ...], tuple[Pattern, ...] | None] = {}
+        patterns, listed = Patterns(demands), 0
         alike: dict[tuple[int, tuple[Pattern, ...]], list[int]] = {}
         columns = zip(room.units[:, nodes].T.tolist(), most[:, usable].T.tolist(), strict=True)
         for node, cell, (free, tops) in zip(nodes.tolist(), cells, columns, strict=True):
-            key = (*free, *tops)
-            if node not in freed and key not in known and len(known) < _MAX_KINDS_OF_NODE:
-                known[key] = patterns(free, demands, tops)
-            fills = None if node in freed else known.get(key)
-            if fills is not None and len(fills) <= _PATTERNS_PER_NODE:
+            fills = None if node in freed else patterns.of(free, tops)
+            if fills is not None and ((cell, fills) in alike or listed < _MAX_PATTERN_VARIABLES):
+                listed += 0 if (cell, fills) in alike else len(fills)
                 alike.setdefault((cell, fills), []).append(node)
                 continue
             supply = OneNode(self._model, node, tops)
@@ -127,20 +141,32 @@ class GangModel:
             self._add_supply(cell, supply)
         for (cell, fills), members in alike.items():
             self._add_supply(cell, LikeNodes(self._model, members, fills))
+        self.size += patterns.fills_tried // _FILLS_PER_VARIABLE
 
     def _add_supply(self, cell: int, supply: LikeNodes | OneNode) -> None:
         self._supplies.setdefault(cell, []).append(supply)
-        self.size += supply.size
+        self._count(supply.size)
+
+    def _count(self, variables: int) -> None:
+        self.size += variables
         if self.size > _MAX_VARIABLES:
             raise TooLarge
 
-    def _add_group(self, index: int, group: PodGroup, most: Ints) -> None:
+    def _keep_within_supplies(self) -> None:
+        for cell, supplies in self._supplies.items():
+            for shape, groups in enumerate(self._shapes):
+                if pods := [
+                    self._pods[group.name][cell] for group in groups if cell in self._pods[group.name]
+                ]:
+                    terms = (term for supply in supplies for term in supply.terms(shape))
+                    self._model.add(sum(pods) <= sum(variable * each for variable, each in terms))
+
+    def _add_group(self, group: PodGroup, most: Ints) -> None:
         model = self._model
         pods = self._pods[group.name] = {}
         for cell in np.flatnonzero(most).tolist():
             pods[cell] = model.new_int_var(0, min(int(most[cell]), group.count), "")
-            terms = [term for supply in self._supplies[cell] for term in supply.terms(index)]
-            model.add(pods[cell] <= sum(variable * each for variable, each in terms))
+        self._count(len(pods))
         model.add(sum(pods.values()) == group.count)
         for piece in (piece for piece in group.slices if piece.size > 1):
             depth = self._view.depth(piece.level)
@@ -216,11 +242,12 @@ def _with_all_freed(room: FreeRoom, freed: Mapping[int, Sequence[Freed]]) -> Fre
     return FreeRoom(room.resources, units)
 
 
-def _largest_offers(offers: list[tuple[int, int]], wanted: int) -> list[tuple[int, int]]:
-    """Take `wanted` pods from as few of the (node, pods) offers as possible."""
+def _take(offers: dict[int, int], wanted: int) -> list[tuple[int, int]]:
+    """Take `wanted` pods out of the offers of as few nodes as possible."""
     taken = []
-    for node, pods in sorted(offers, key=lambda offer: (-offer[1], offer[0])):
-        if share := min(pods, wanted):
+    for node in sorted(offers, key=lambda node: (-offers[node], node)):
+        if share := min(offers[node], wanted):
             taken.append((node, share))
+            offers[node] -= share
             wanted -= share
     return taken

@@ -1,4 +1,4 @@
-"""What nodes can offer to a gang's groups, as variables of a CP-SAT model."""
+"""What nodes can offer to a gang's shapes of pod, as variables of a CP-SAT model."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ class LikeNodes:
         self.size = len(fills)
         model.add(sum(uses for uses, _ in self._uses) == len(nodes))
 
-    def terms(self, group: int) -> list[tuple[IntVar, int]]:
-        """Their sum is how many of the group's pods the nodes take."""
-        return [(uses, fill[group]) for uses, fill in self._uses if fill[group]]
+    def terms(self, shape: int) -> list[tuple[IntVar, int]]:
+        """Their sum is how many of the shape's pods the nodes take."""
+        return [(uses, fill[shape]) for uses, fill in self._uses if fill[shape]]
 
     def read(self, solver: CpSolver) -> Iterator[tuple[int, Pattern]]:
         fills = (fill for uses, fill in self._uses for _ in range(solver.value(uses)))
@@ -50,30 +50,30 @@ class LikeNodes:
 
 
 class OneNode:
-    """A node with too many patterns, or with room that varies: a variable per group counts its pods."""
+    """A node with too many patterns, or with room that varies: a variable per shape counts its pods."""
 
     def __init__(self, model: CpModel, node: int, most: Sequence[int]) -> None:
         self._model = model
         self._node = node
         self._most = most
-        self._pods = {group: model.new_int_var(0, top, "") for group, top in enumerate(most) if top}
+        self._pods = {shape: model.new_int_var(0, top, "") for shape, top in enumerate(most) if top}
         self.size = len(self._pods)
 
     def limit(self, demands: Sequence[int], free: int, gains: Sequence[tuple[IntVar, int]]) -> None:
-        """Keep within one resource, of which each group's pods take `demands`."""
-        largest = sum(demands[group] * self._most[group] for group in self._pods)
+        """Keep within one resource, of which each shape's pods take `demands`."""
+        largest = sum(demands[shape] * self._most[shape] for shape in self._pods)
         if largest <= free:
             return
-        terms = [(pods, demands[group]) for group, pods in self._pods.items()]
+        terms = [(pods, demands[shape]) for shape, pods in self._pods.items()]
         terms += [(when, -min(units, largest - free)) for when, units in gains]
         unit = gcd(*(units for _, units in terms))
         if (largest + sum(-units for _, units in terms if units < 0)) // unit > _MAX_SUM:
             raise TooLarge
         self._model.add(sum(variable * (units // unit) for variable, units in terms) <= free // unit)
 
-    def terms(self, group: int) -> list[tuple[IntVar, int]]:
-        return [(self._pods[group], 1)] if group in self._pods else []
+    def terms(self, shape: int) -> list[tuple[IntVar, int]]:
+        return [(self._pods[shape], 1)] if shape in self._pods else []
 
     def read(self, solver: CpSolver) -> Iterator[tuple[int, Pattern]]:
         pods = self._pods
-        yield self._node, tuple(solver.value(pods[g]) if g in pods else 0 for g in range(len(self._most)))
+        yield self._node, tuple(solver.value(pods[s]) if s in pods else 0 for s in range(len(self._most)))
