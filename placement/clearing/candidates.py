@@ -1,7 +1,8 @@
 """What may be evicted, and what a search for room returns."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from placement.answers import NoPlacement, Placed
 from placement.groups import Load
@@ -19,7 +20,7 @@ class Candidate:
     priority: int
     accelerators: int
     running_seconds: int
-    frees: Mapping[Hashable, int] = field(default_factory=dict)
+    frees: Mapping[Any, int] = field(default_factory=dict)
     """The quota that its eviction gives back."""
     owner: str = ""
     """The Workload that it belongs to; by default its own name."""

@@ -1,26 +1,33 @@
 """Picks victims greedily for pods whose nodes are already chosen."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
 from placement.clearing.stock import Mask, Stock, Victims
-from placement.room import Ints
+from placement.room import FreeRoom, Ints
 
 
 class Cover:
     """A growing set of victims. `left` is the room after they go and the pods come; below 0 it is owed."""
 
-    def __init__(self, stock: Stock, usable: Mask, taken: Ints) -> None:
+    def __init__(self, stock: Stock, usable: Mask) -> None:
         self._stock = stock
         self._usable = usable
-        self.left = stock.room.units - taken
+        self.left = stock.room.units.copy()
         self.victims: set[int] = set()
         self._unmet = dict(stock.needs)
 
+    def take(self, demand: Mapping[str, int], nodes: Ints, counts: Ints) -> None:
+        FreeRoom(self._stock.room.resources, self.left).take(demand, nodes, counts)
+
+    def remaining(self) -> Mask:
+        """The candidates that may still join."""
+        return self._usable & ~self._stock.mask(self.victims | self._stock.ruled_out(self.victims))
+
     def complete(self) -> Victims | None:
         """Victims that pay for all the room and quota, none of which these pods could do without."""
-        if not (self.pay_for_room() and all(self._pay_for_quota(key) for key in self._unmet)):
+        if not (self.pay_for_room() and self.pay_for_quota()):
             return None
         for victim in sorted(self.victims, key=self._stock.weights.__getitem__, reverse=True):
             if self._is_spare(victim):
@@ -30,6 +37,9 @@ class Cover:
     def pay_for_room(self) -> bool:
         return all(self._pay_for_node(node) for node in np.flatnonzero((self.left < 0).any(axis=0)).tolist())
 
+    def pay_for_quota(self) -> bool:
+        return all(self._pay_for_key(key) for key in self._unmet)
+
     def _pay_for_node(self, node: int) -> bool:
         stock = self._stock
         entries = stock.entries_on(slice(node, node + 1))
@@ -38,11 +48,13 @@ class Cover:
             gains = {
                 holder: sum(min(units[row] / debt, 1) for row, debt in owed) for holder, units in held.items()
             }
-            if not self._add_best(self._open(gains), gains.__getitem__):
+            choices = [holder for holder, gain in gains.items() if gain > 0 and self._is_open(holder)]
+            if not choices:
                 return False
+            self._add(min(choices, key=lambda holder: stock.weights[holder] / gains[holder]))
         return True
 
-    def _pay_for_quota(self, key: Hashable) -> bool:
+    def _pay_for_key(self, key: Hashable) -> bool:
         if self._unmet[key] <= 0:
             return True
         stock = self._stock
@@ -65,9 +77,6 @@ class Cover:
             offers = np.array(order[used:], dtype=np.int64)
         return True
 
-    def _open(self, gains: dict[int, float]) -> list[int]:
-        return [holder for holder, gain in gains.items() if gain > 0 and self._is_open(holder)]
-
     def _is_open(self, index: int) -> bool:
         if index in self.victims or not self._usable[index]:
             return False
@@ -77,12 +86,6 @@ class Cover:
         gone = len(self.victims.intersection(stock.pods_of[candidate.owner]))
         whole = stock.whole_of.get(candidate.owner)
         return whole not in self.victims and stock.may_lose(candidate.owner, gone + 1)
-
-    def _add_best(self, choices: Iterable[int], gain: Callable[[int], float]) -> bool:
-        best = min(choices, key=lambda index: self._stock.weights[index] / gain(index), default=None)
-        if best is not None:
-            self._add(best)
-        return best is not None
 
     def _add(self, index: int) -> None:
         candidate = self._stock.candidates[index]

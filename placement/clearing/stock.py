@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
+from itertools import chain
 from operator import attrgetter
 
 import numpy as np
@@ -13,6 +14,15 @@ from placement.view import TopologyView
 
 Mask = NDArray[np.bool_]
 Victims = frozenset[int]
+
+
+def added(room: Ints, nodes: Ints, units: Ints) -> Ints:
+    """The room with `units[:, i]` more on `nodes[i]`, which may repeat."""
+    freed = np.zeros_like(room)
+    for row, amounts in zip(freed, units, strict=True):
+        np.add.at(row, nodes, amounts)
+    total: Ints = room + np.minimum(freed, MAX_UNITS - room)
+    return total
 
 
 class Stock:
@@ -43,6 +53,7 @@ class Stock:
             for index, each in enumerate(self.candidates if self.pods_of else ())
             if each.is_whole and each.owner in self.pods_of
         }
+        self.undivided = ~self.mask([*self.whole_of.values(), *chain.from_iterable(self.pods_of.values())])
         self._weigh()
         self._tabulate(view.layout.positions)
 
@@ -101,10 +112,11 @@ class Stock:
 
     def room_without(self, gone: Mask) -> FreeRoom:
         entries = np.flatnonzero(gone[self.holders])
-        freed = np.zeros_like(self.room.units)
-        for row, units in zip(freed, self.units, strict=True):
-            np.add.at(row, self.nodes[entries], units[entries])
-        return FreeRoom(self.room.resources, self.room.units + np.minimum(freed, MAX_UNITS - self.room.units))
+        units = added(self.room.units, self.nodes[entries], self.units[:, entries])
+        return FreeRoom(self.room.resources, units)
+
+    def named(self, victims: Collection[int]) -> tuple[Candidate, ...]:
+        return tuple(self.candidates[victim] for victim in sorted(victims))
 
     def unmet(self, victims: Collection[int]) -> dict[Hashable, int]:
         """The quota that is still missing."""
