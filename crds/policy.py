@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from crds.errors import Problem, shown
+from crds.errors import Problem
 from crds.fields import Flag, LabelKey, LabelValue, Name, cel, repeats, rule
 from crds.meta import Checked, Conditions, LabelSelector, Model, Resource
 from crds.tpu import TpuLabels
@@ -38,17 +38,16 @@ class LinkCost(Checked):
     between: Annotated[
         tuple[DomainName, ...] | None,
         Field(
-            min_length=2,
             max_length=2,
             description="Two domains, each a label value or a path such as b1/r1; all others if absent.",
         ),
-        cel(rule("size(self) != 2 || self[0] != self[1]", "name two different domains")),
+        cel(rule("size(self) == 2 && self[0] != self[1]", "name two different domains")),
     ] = None
     cost: Weight = Field(description="The cost. A link that is not listed costs 1.")
 
     def problems(self) -> Iterator[Problem]:
-        if self.between and self.between[0] == self.between[1]:
-            yield Problem("between", f"names {shown(self.between[0])} twice", "name two different domains")
+        if self.between is not None and len(set(self.between)) < 2:
+            yield Problem("between", "does not give both ends of a link", "name two different domains")
 
 
 class PlacementPolicy(Checked):

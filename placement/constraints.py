@@ -135,7 +135,7 @@ def _required_terms(rules: Body | None) -> Iterator[_Term | None]:
     terms = (rules or {}).get(_REQUIRED) or []
     for term in terms if isinstance(terms, list) else [None]:
         try:
-            yield parse_as(_Term, term)
+            yield parse_as(_Term, term) if isinstance(term, dict) else None
         except InvalidInput:
             yield None
 

@@ -125,7 +125,7 @@ def _harmless(capacity: Capacity, nodes: Ints, count: int, needed: int) -> Ints:
     if capacity.needs_no_accelerator:
         harms.insert(0, capacity.spare(capacity.region.node_depth).take)
     for harm in harms:
-        kept = nodes[harm(nodes) == 0]
+        kept: Ints = nodes[harm(nodes) == 0]
         if len(kept) >= needed and _fewest_parts(capacity.pods[-1][kept], count) == needed:
             return kept
     return nodes

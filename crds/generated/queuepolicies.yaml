@@ -157,11 +157,10 @@ spec:
                         between:
                           description: Two domains, each a label value or a path such as b1/r1; all others if absent.
                           maxItems: 2
-                          minItems: 2
                           type: array
                           x-kubernetes-validations:
                           - message: name two different domains
-                            rule: size(self) != 2 || self[0] != self[1]
+                            rule: size(self) == 2 && self[0] != self[1]
                           items:
                             maxLength: 1024
                             minLength: 1

@@ -65,6 +65,13 @@ def test_each_kind_has_columns_of_its_own(server, kind, text):
     assert text in server.run("get", kind).stdout
 
 
+def test_a_queue_policy_is_applied_listed_and_deleted(server):
+    assert server.run("apply", "-f", CHECKOUT / "examples/policies/placement.yaml").returncode == 0
+    assert re.search(r"training +research +defragmentation\s+placement", server.run("get", "qp").stdout)
+    assert server.run("delete", "queuepolicy", "training").returncode == 0
+    assert server.items("queuepolicies") == []
+
+
 def test_peoples_text_is_neither_markup_nor_terminal_control(server):
     server.submit(gang("w"))
     server.run("finish", "w", "--failed", "--message", "[/bold] :smile: \x1b[2J")
