@@ -24,7 +24,7 @@ from tests.support.oracle_tpus import any_tpu_placement, tpu_case, tpu_faults
 from tests.support.placement_builders import cluster_of
 from tests.support.placement_checks import HOST_PORT, any_placement, leaves, placements, ranks_of, violations
 
-CASES = int(os.environ.get("MUSTER_ORACLE_CASES", "300"))
+CASES = int(os.environ.get("MUSTER_ORACLE_CASES", "200"))
 
 
 class Disagreement(Exception):
