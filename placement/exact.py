@@ -25,10 +25,10 @@ _WORK_PER_MODEL = 0.002
 _WORK_PER_VARIABLE = 0.00002
 _WORK_PER_NODE = 0.000005
 _WORK_PER_WISH = 0.2
+_WORK_PER_SAMPLE = 0.1
 _FIRST_LOOK = 0.25
 _NARROWER_DOMAINS = 3
 _SINGLE_WISHES = 3
-_LARGE_REGION = 400
 _MAX_CHOICES = 1024
 
 
@@ -78,16 +78,20 @@ class _ExactSearch:
         floor = max(self._left - share, 0)
         depth = self._view.depth(gang.required)
         for region in self._samples(gang, depth):
-            if isinstance(found := self._look(gang, region, _FIRST_LOOK, floor), Placed):
+            if isinstance(found := self._look(gang, region, _WORK_PER_SAMPLE, floor), Placed):
                 return found, False
         regions = list(self._regions(gang, depth))
-        # Every domain gets a short look before any gets a long one. Presolving slows most models down,
-        # but it leads the second look along another way.
-        for presolve in (False, True):
-            work = share / 2 if presolve else max(share / (2 * len(regions) or 1), _FIRST_LOOK)
+        # Every domain gets a short look before any gets a long one. The second searches another way,
+        # which is slower on most models but solves many of those that the first gets lost in.
+        for again in (False, True):
+            work = (
+                share / min(len(regions) or 1, 2)
+                if again
+                else max(share / (5 * len(regions) or 1), _FIRST_LOOK)
+            )
             undecided = []
             for region in regions:
-                if isinstance(found := self._look(gang, region, work, floor, presolve), Placed):
+                if isinstance(found := self._look(gang, region, work, floor, again), Placed):
                     return found, False
                 if not found:
                     undecided.append(region)
@@ -95,11 +99,9 @@ class _ExactSearch:
         return None, not regions
 
     def _samples(self, gang: Gang, depth: int) -> Iterator[Region]:
-        """In a large domain a few of its parts come first: their models are small, and the pods sit close."""
-        whole = self._view.layout.region
-        if int(np.diff(whole.offsets(depth, whole.node_depth)).max()) > _LARGE_REGION:
-            for deeper in range(whole.node_depth - 1, depth, -1):
-                yield from islice(self._regions(gang, deeper), _NARROWER_DOMAINS)
+        """A few narrower domains come first: their models are small, and the pods sit close."""
+        for deeper in range(len(self._view.levels), depth, -1):
+            yield from islice(self._regions(gang, deeper), _NARROWER_DOMAINS)
 
     def _regions(self, gang: Gang, depth: int) -> Iterator[Region]:
         """The domains that the bounds leave, the roomiest first, as it is the likeliest to work."""
@@ -111,7 +113,7 @@ class _ExactSearch:
             yield self._view.layout.region.inside(depth, domain)
 
     def _look(
-        self, gang: Gang, region: Region, work: float, floor: float, presolve: bool = False
+        self, gang: Gang, region: Region, work: float, floor: float, again: bool = False
     ) -> Placed | bool:
         """A placement in the region, or whether it is proved that there is none."""
         from ortools.sat.python import cp_model
@@ -128,7 +130,10 @@ class _ExactSearch:
             return False
         solver = new_solver(work)
         solver.parameters.linearization_level = 2
-        solver.parameters.cp_model_presolve = presolve
+        solver.parameters.cp_model_presolve = again
+        if again:
+            solver.parameters.search_branching = cp_model.PORTFOLIO_WITH_QUICK_RESTART_SEARCH
+            solver.parameters.cut_level = 0
         status = solver.solve(model)
         self._left -= solver.deterministic_time + _WORK_PER_VARIABLE * placement.size
         if status in (cp_model.OPTIMAL, cp_model.FEASIBLE):

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from placement.answers import Placed
+from placement.answers import Placed, Undecided
 from placement.cluster import Layer
 from placement.groups import GroupTree, NodeFilter, PodGroup, Slice
 from tests.support.placement_builders import GPU, HOST, LEVELS, answer, cluster_of, group, node
@@ -82,7 +82,8 @@ def test_placements_are_valid_and_ignore_the_order_of_nodes_and_groups():
             assert violations(nodes, LEVELS, gang, result.pods, used) == [], seed
             assert again == result, seed
         else:
-            assert result.best < result.needed, seed
+            shortfall = result.shortfall if isinstance(result, Undecided) else result
+            assert shortfall.best < shortfall.needed, seed
             assert not isinstance(again, Placed), seed
     assert 100 < placed < 280
 

@@ -108,3 +108,41 @@ def test_a_substituted_room_is_used_and_left_as_it_was(gpus):
     before = room.units.tolist()
     assert isinstance(place_in(view, gang, room), NoPlacement) == (gpus == 7)
     assert room.units.tolist() == before
+
+
+def test_workers_alone_do_not_win_a_rack_that_the_leader_may_not_use():
+    cluster = cluster_of(node("a/x/x0"), node("a/x/x1"), node("a/y/y0", labels={"role": "head"}))
+    leader = group(1, 0, name="leader", nodes=NodeFilter(selector=(("role", "head"),)))
+    refusal = answer(cluster, tree(leader, group(2, name="workers"), required="rack"))
+    assert isinstance(refusal, NoPlacement)
+    assert (refusal.level, refusal.needed, refusal.best) == ("rack", 3, 2)
+
+
+def test_exclusive_children_get_a_domain_each():
+    gang = tree(group(2, 4, name="p"), group(1, 4, name="q"), exclusive="rack")
+    assert answer(racks({"a/x": [8, 8], "a/y": [4]}), gang).pods == {"p": (("axn0", 2),), "q": (("ayn0", 1),)}
+
+
+def test_too_few_domains_for_exclusive_children_are_named():
+    gang = tree(*(group(1, name=name) for name in "pqr"), exclusive="rack")
+    refusal = answer(racks({"a/x": [8, 8], "a/y": [8, 8]}), gang)
+    assert refusal.obstacle == "its 3 parts each need a rack of their own, and 2 can take one"
+
+
+@pytest.mark.parametrize(
+    ("fleet", "gang"),
+    [
+        pytest.param(
+            {"a/x": [8, 8, 8]},
+            tree(group(2, 5, name="p"), group(2, 6, name="q")),
+            id="large pods cannot share nodes",
+        ),
+        pytest.param(
+            {"a/x": [8, 8, 8], "a/y": [8, 8, 8]},
+            tree(*(group(2, name=name, required="rack") for name in "pqr")),
+            id="replicas cannot use the rest of a rack",
+        ),
+    ],
+)
+def test_hopeless_trees_are_refused_without_the_exact_search(fleet, gang):
+    assert isinstance(answer(racks(fleet), gang), NoPlacement)
