@@ -30,6 +30,7 @@ from placement.view import TopologyView
 
 __all__ = ["Candidate", "Clearing", "NoRoom", "cheapest_room"]
 
+_TIERS_PAST_THE_LIMIT = 3
 _PROPOSED_DOMAINS = 6
 _PROPOSALS_AFTER_REFUSAL = 3
 # Prices are floats. A domain is only passed over if it loses by far more than their rounding.
@@ -58,7 +59,8 @@ def cheapest_room(
         return NoRoom(proved=True, shortfall=tiers.shortfall())
     first = bisect_left(range(len(limits) - 1), True, key=lambda tier: not tiers.is_hopeless(tier))
     for tier in range(first, len(limits)):
-        if trials.work_left > 0 or tier == len(limits) - 1:
+        if trials.work_left > 0 or tier < first + _TIERS_PAST_THE_LIMIT or tier == len(limits) - 1:
+            trials.allow_tier()
             tiers.search(tier)
         else:
             trials.is_exhaustive = False

@@ -18,7 +18,7 @@ def spare_needless(trials: Trials) -> None:
     """Has a work limit of its own, since it runs when the search has used up its."""
     if trials.best is None:
         return
-    trials.renew_work()
+    trials.allow_sparing()
     stock, (victims, placed) = trials.stock, trials.best
     shapes = shapes_of(trials.view, trials.gang)
     needed = _surely_needed(trials, shapes, victims)

@@ -14,7 +14,9 @@ from placement.view import TopologyView
 Policy = Callable[[Sequence[Candidate], Placed], bool]
 
 # A unit of work is about a microsecond, but it is counted, so the answer is the same on every machine.
-_WORK = 80_000
+_SEARCH_WORK = 80_000
+_SPARING_WORK = 60_000
+_LEAST_WORK_PER_TIER = 25_000
 # With few candidates the search can end in a proof, which is worth waiting for.
 _WORK_FOR_FEW = 600_000
 _FEW_CANDIDATES = 24
@@ -48,10 +50,13 @@ class Trials:
         self._placements: dict[Victims, Placed | None] = {}
         per_group = _WORK_PER_GROUP_PLACED + min(nodes, _NODES_PER_SCALE) // 3
         self._work_per_placement = per_group * sum(1 for _ in groups_of(gang))
-        self.renew_work()
+        self.work_left = _WORK_FOR_FEW if self._is_small else _SEARCH_WORK
 
-    def renew_work(self) -> None:
-        self.work_left = _WORK_FOR_FEW if self._is_small else _WORK
+    def allow_tier(self) -> None:
+        self.work_left = max(self.work_left, _LEAST_WORK_PER_TIER)
+
+    def allow_sparing(self) -> None:
+        self.work_left = _WORK_FOR_FEW if self._is_small else _SPARING_WORK
 
     def spend(self, work: int) -> None:
         self.work_left -= work
