@@ -64,7 +64,9 @@ def placement_case(seed):
     kind = rng.random()
     if kind < 0.4:
         return _tight_case(rng)
-    gang = _gang(rng, elastic=kind > 0.75)
+    if kind < 0.55:
+        return _copies_case(rng)
+    gang = _gang(rng, elastic=kind > 0.8)
     nodes = _nodes(rng, rng.randint(4, 6))
     used = {each.metadata.name: {GPU: rng.choice([0, 0, 0, 1, 3, 9])} for each in nodes}
     used[rng.choice(sorted(used))][rng.choice(_PORTS)] = 1
@@ -151,6 +153,18 @@ def _tight_case(rng):
         room[rng.choice(paths)]["gpus"] += 1
     nodes = [node(each, free["gpus"], cpu=free["cpu"] + rng.randint(0, 2)) for each, free in room.items()]
     return Case(nodes, GroupTree("tight", tuple(groups)), {})
+
+
+def _copies_case(rng):
+    """Copies of one group on nodes with little to spare. A rule holds for each copy, not for their sum."""
+    one = replace(_group(rng, "g", 4, elastic=False), requests=((GPU, 1),), nodes=NodeFilter())
+    if rng.random() < 0.6:
+        one = replace(one, spreads=(Spreading(rng.choice(["rack", HOST, HOST]), rng.randint(1, 2)),))
+    copies = tuple(replace(one, name=f"g{index}") for index in range(rng.randint(2, 3)))
+    paths = [f"{rng.choice('aaab')}/{rng.choice('xy')}/n{index}" for index in range(rng.randint(2, 4))]
+    gpus = Counter(rng.choices(paths, k=one.count * len(copies) + rng.randint(0, 3)))
+    tree = GroupTree("copies", copies, required=_sometimes(rng, 0.3, ["block", "rack"]))
+    return Case([node(each, gpus[each]) for each in paths], tree, {})
 
 
 def _feasible(rng, size, most_groups):
