@@ -14,14 +14,14 @@ from placement.clearing.search import cheapest_room
 from placement.cluster import Layer
 from placement.constraints import exclusive_claims
 from placement.exact import place_exactly
-from placement.groups import PodGroup, resources_of
+from placement.groups import GroupTree, PodGroup, Spreading, resources_of
 from placement.repair import repair
 from placement.search import place_in
 from placement.tpu.shaping import BadShape, Shaped, shaped
 from tests.support import oracle
 from tests.support.oracle_cases import clearing_case, placement_case, repair_case, surviving_load
 from tests.support.oracle_tpus import any_tpu_placement, tpu_case, tpu_faults
-from tests.support.placement_builders import cluster_of
+from tests.support.placement_builders import HOST, LEVELS, cluster_of, group, node
 from tests.support.placement_checks import HOST_PORT, any_placement, leaves, placements, ranks_of, violations
 
 CASES = int(os.environ.get("MUSTER_ORACLE_CASES", "200"))
@@ -49,7 +49,7 @@ def with_claims(amounts):
 
 
 def real_load(load):
-    return {node: with_claims(amounts) for node, amounts in load.items()}
+    return {name: with_claims(amounts) for name, amounts in load.items()}
 
 
 def real_gang(gang):
@@ -94,8 +94,8 @@ def check_tpus(seed, shape=shaped):
     case = tpu_case(seed)
     outer, levels, groups = tuple(case.tree_levels.values()), case.levels, []
     try:
-        for group in leaves(case.gang):
-            made = shape(group, case.annotations, case.flavor_labels, levels, TpuLabels(), outer)
+        for leaf in leaves(case.gang):
+            made = shape(leaf, case.annotations, case.flavor_labels, levels, TpuLabels(), outer)
             levels, groups = made.levels, [*groups, made.group]
         gang = replace(case.gang, children=tuple(groups)) if outer else groups[0]
         answer = place_exactly(*question(case.fleet.nodes, levels, gang, case.used, case.flavor_labels))
@@ -131,11 +131,11 @@ def check_clearing(seed, search=cheapest_room):
 def check_repair(seed, search=repair):
     case = repair_case(seed)
     nodes = [
-        node.model_copy(update={"spec": node.spec.model_copy(update={"unschedulable": True})})
-        if node.metadata.name in case.cordoned
-        else node
-        for node in case.nodes
-        if node.metadata.name not in case.gone
+        each.model_copy(update={"spec": each.spec.model_copy(update={"unschedulable": True})})
+        if each.metadata.name in case.cordoned
+        else each
+        for each in case.nodes
+        if each.metadata.name not in case.gone
     ]
     view, gang, room = question(
         nodes, case.levels, case.gang, oracle.summed([case.used, surviving_load(case)])
@@ -168,6 +168,14 @@ def test_the_search_agrees_with_brute_force(check, least_shares):
         assert outcomes[outcome] >= share * CASES, f"too few cases are {outcome}"
 
 
+def test_copies_of_a_group_each_have_their_own_spread():
+    nodes = [node("a/x/small", 2), node("a/x/large", 5)]
+    gang = GroupTree("pair", tuple(group(3, 1, name=name, spreads=(Spreading(HOST, 2),)) for name in "ab"))
+    answer = place_exactly(*question(nodes, LEVELS, gang, {}))
+    assert isinstance(answer, Placed)
+    assert violations(nodes, LEVELS, gang, answer.pods) == []
+
+
 def quick_search_only(view, gang, room):
     answer = place_in(view, gang, room)
     return answer.shortfall if isinstance(answer, Undecided) else answer
@@ -183,8 +191,8 @@ def ignoring(**fields):
     return lambda view, gang, room: place_exactly(view, without(gang), room)
 
 
-def blind_to_wiring(group, annotations, flavor_labels, levels, keys, outer):
-    return Shaped(group, levels)
+def blind_to_wiring(leaf, annotations, flavor_labels, levels, keys, outer):
+    return Shaped(leaf, levels)
 
 
 def blind_to_priority(view, gang, room, candidates, **rules):
