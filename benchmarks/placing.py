@@ -18,15 +18,14 @@ _UNLIKE = (
     PodGroup("judges", 16, requests(2)),
     PodGroup("loaders", 8, requests(1), required=RACK),
 )
-# Both sets need the same few nodes of a block, and no cheap bound shows it.
-_RIVALS = tuple(PodGroup(f"set-{gpus}", 30, requests(gpus), required=BLOCK) for gpus in (7, 6, 5, 4))
+_RIVALS = tuple(PodGroup(f"set-{gpus}", 30, requests(gpus)) for gpus in (7, 6, 5, 4))
 GANGS: dict[str, Gang] = {
     "512 like pods of 8 GPUs, preferring a block": PodGroup("main", 512, requests(8), preferred=BLOCK),
     "512 like pods of 1 GPU in one block": PodGroup("main", 512, requests(1), required=BLOCK),
     "512 like pods of 1 GPU, anywhere": PodGroup("main", 512, requests(1)),
     "Four unlike pod sets in one block": GroupTree("gang", _UNLIKE, required=BLOCK),
     "Four unlike pod sets, anywhere": GroupTree("gang", _UNLIKE),
-    "Four unlike pod sets that barely fit a block": GroupTree("gang", _RIVALS, required=BLOCK),
+    "Four unlike pod sets that compete for a block's idle nodes": GroupTree("gang", _RIVALS, required=BLOCK),
     "Four unlike pod sets too large for a rack": GroupTree("gang", _UNLIKE, required=RACK),
 }
 

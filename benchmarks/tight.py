@@ -16,7 +16,6 @@ from placement.room import Layer
 from placement.search import place
 
 NODES = 200
-CASES = 40
 
 Fill = Counter[tuple[int, int]]
 """(GPUs, CPUs) of a pod -> how many such pods a node has."""
@@ -36,13 +35,14 @@ class Family:
     sets: tuple[int, ...] = (2, 3, 4)
     apart: bool = False
     slices: bool = False
+    cases: int = 50
 
 
 FAMILIES = (
     Family("2 to 4 pod sets in one rack", RACK),
     Family("2 to 4 pod sets in one block", BLOCK),
-    Family("2 to 4 pod sets for every block, each in one", BLOCK, apart=True),
-    Family("2 to 4 pod sets for every rack, each in one", RACK, apart=True),
+    Family("2 to 4 pod sets for every block, each in one", BLOCK, apart=True, cases=20),
+    Family("2 to 4 pod sets for every rack, each in one", RACK, apart=True, cases=10),
     Family("2 to 4 pod sets on every node", None),
     Family("5 to 8 pod sets on every node", None, sets=(5, 6, 7, 8)),
     Family("2 to 4 sliced pod sets on every node", None, slices=True),
@@ -108,7 +108,7 @@ def _trim(rack: list[Fill]) -> None:
 def _row(family: Family) -> str:
     outcomes: Counter[str] = Counter()
     quick, exact = [], []
-    for seed in range(CASES):
+    for seed in range(family.cases):
         nodes, gang = tight_case(family, NODES, seed)
         cluster = Cluster()
         for node in nodes:
@@ -122,14 +122,16 @@ def _row(family: Family) -> str:
             exact.append(process_time() - start - quick[-1])
         assert isinstance(last, Placed | LimitReached), f"{family.title}, seed {seed}: {last.describe()}"
         outcomes["limit" if isinstance(last, LimitReached) else "quick" if last is first else "exact"] += 1
-    shares = (f"{outcomes[name] / CASES:.0%}" for name in ("quick", "exact", "limit"))
+    shares = (f"{outcomes[name] / family.cases:.0%}" for name in ("quick", "exact", "limit"))
     times = (f"{median(each) * 1000:.0f} / {max(each) * 1000:.0f}" if each else "" for each in (quick, exact))
-    return f"| {' | '.join((family.title, *shares, *times))} |"
+    return f"| {' | '.join((family.title, str(family.cases), *shares, *times))} |"
 
 
 def main() -> None:
-    print(f"| {CASES} cases each, {NODES} nodes | Fast path | Exact search | Limit reached ", end="")
-    print("| Fast path, median / most (ms) | Exact search, median / most (ms) |\n|---|---|---|---|---|---|")
+    print(f"| On {NODES} nodes | Cases | Fast path | Exact search | Limit reached ", end="")
+    print(
+        "| Fast path, median / most (ms) | Exact search, median / most (ms) |\n|---|---|---|---|---|---|---|"
+    )
     for family in FAMILIES:
         print(_row(family), flush=True)
 

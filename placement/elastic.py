@@ -1,6 +1,7 @@
 """Minimums: the largest size of a gang that works."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement, islice
 from math import lcm
@@ -70,10 +71,7 @@ def smallest_sizes(gang: Gang) -> Iterator[Counts]:
     if isinstance(gang, PodGroup):
         yield {gang.name: _fewest_pods(gang)}
         return
-    kinds: dict[Gang, list[Gang]] = {}
-    for child in sorted(gang.children, key=pod_count):
-        kinds.setdefault(nameless(child), []).append(child)
-    yield from _choose(list(kinds.values()), _fewest_children(gang))
+    yield from _choose(_by_kind(sorted(gang.children, key=pod_count)), _fewest_children(gang))
 
 
 def nameless(gang: Gang) -> Gang:
@@ -81,6 +79,13 @@ def nameless(gang: Gang) -> Gang:
     if isinstance(gang, PodGroup):
         return replace(gang, name="")
     return replace(gang, name="", children=tuple(map(nameless, gang.children)))
+
+
+def _by_kind(children: Iterable[Gang]) -> list[list[Gang]]:
+    kinds: dict[Gang, list[Gang]] = {}
+    for child in children:
+        kinds.setdefault(nameless(child), []).append(child)
+    return list(kinds.values())
 
 
 def _choose(kinds: Sequence[Sequence[Gang]], wanted: int) -> Iterator[Counts]:
@@ -137,21 +142,32 @@ class _Growth(Generic[T]):
     def add_children(self, gang: Gang) -> None:
         if isinstance(gang, PodGroup):
             return
-        refused: set[Gang] = set()
-        for child in gang.children:
-            if not self._is_kept(child) and pod_count(child) and nameless(child) not in refused:
-                sizes = islice(smallest_sizes(child), MAX_CHOICES)
-                if not any(map(self._grow, sizes)):
-                    refused.add(nameless(child))
+        for like in _by_kind(
+            child for child in gang.children if pod_count(child) and not self._is_kept(child)
+        ):
+            self._add_like(like)
         for child in filter(self._is_kept, gang.children):
             self.add_children(child)
 
     def add_pods(self, group: PodGroup) -> None:
         step = _step(group)
-        low, high = self._counts[group.name] // step, group.count // step
-        while 0 < low < high:
+        if pods := self._counts[group.name]:
+            self._grow_most(pods // step, group.count // step, lambda slices: {group.name: slices * step})
+
+    def _add_like(self, children: list[Gang]) -> None:
+        sizes = [next(smallest_sizes(child)) for child in children]
+        added = self._grow_most(0, len(children), lambda count: dict(ChainMap(*sizes[:count])))
+        # The rest may still come in with another choice of their own children.
+        for child in children[added:]:
+            if not any(map(self._grow, islice(smallest_sizes(child), 1, MAX_CHOICES))):
+                break
+
+    def _grow_most(self, low: int, high: int, size: Callable[[int], Counts]) -> int:
+        """A binary search for the largest number whose size works, given that `low` does."""
+        while low < high:
             middle = (low + high + 1) // 2
-            low, high = (middle, high) if self._grow({group.name: middle * step}) else (low, middle - 1)
+            low, high = (middle, high) if self._grow(size(middle)) else (low, middle - 1)
+        return low
 
     def _is_kept(self, gang: Gang) -> bool:
         return any(self._counts[group.name] for group in groups_of(gang))

@@ -174,7 +174,7 @@ class _Repair:
     def _within(self, tie: _Tie, fits: Ints) -> NDArray[np.bool_]:
         domains = self._domain_of_each_node(tie.level)
         if len(taken := self._ranks.domains(tie.fellows, tie.level)):
-            return np.equal(domains, taken[0])
+            return np.isin(domains, taken[:1])
         room = self._region.totals(fits, self._region.node_depth, self._view.depth(tie.level))
         roomy = room >= len(tie.own)
         roomy[self._ranks.domains(tie.rivals, tie.level)] = False

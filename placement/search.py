@@ -14,6 +14,9 @@ from placement.shortfall import BestEffort, shortfall_alone, shortfall_apart, un
 from placement.trees import Plan, TreeSearch, Work
 from placement.view import TopologyView
 
+_SMALL_FLEET = 1000
+_FEWEST_CHOICES = 4
+
 
 @dataclass(frozen=True, slots=True)
 class Unproved:
@@ -33,7 +36,9 @@ def place(view: TopologyView, gang: Gang, layers: Layer) -> Placed | NoPlacement
 def place_in(view: TopologyView, gang: Gang, room: FreeRoom) -> Placed | NoPlacement | Undecided:
     """Place a gang in any room: `view.free_room(resources_of(gang), ...)`, or an edited copy of it."""
     work = Work()
-    outcome = at_largest_size(gang, lambda rigid: place_rigid(view, rigid, room, work), MAX_CHOICES)
+    # Each choice of children costs a pass over the nodes; the exact search tries those that are left.
+    choices = max(MAX_CHOICES * _SMALL_FLEET // max(view.layout.region.size, _SMALL_FLEET), _FEWEST_CHOICES)
+    outcome = at_largest_size(gang, lambda rigid: place_rigid(view, rigid, room, work), choices)
     if isinstance(outcome, Unproved):
         return Undecided(Problem(view, gang, room), outcome.shortfall)
     return outcome
