@@ -1,4 +1,4 @@
-"""Prices room for like pods in every domain at once. No price is above the true cost."""
+"""Prices room for like pods in every domain at once, from below."""
 
 from math import lcm
 
@@ -109,7 +109,8 @@ class _NodePrices:
         most = shape.fits(FreeRoom(names, self._cleared)) * open_nodes
         self._extra = np.minimum(most - self._base, missing)
         # A victim on several nodes is paid for once, so each node that could be bought bears a share.
-        pairs = domains[self._nodes] * len(usable) + holders
+        sharers = region.owners(region.node_depth, self._nodes, max(depth, shape.sharing_depth))
+        pairs = sharers * len(usable) + holders
         _, pair, touched = np.unique(pairs, return_inverse=True, return_counts=True)
         self._shares = stock.rough_weights[holders] / np.clip(missing[self._nodes], 1, touched[pair])
         self._rates = np.array([self._least(self._shares, units) for units in self._units])

@@ -1,5 +1,9 @@
 """A first answer: each group in turn takes the nodes that look cheapest to clear."""
 
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+
 import numpy as np
 
 from placement.answers import Placed
@@ -8,9 +12,21 @@ from placement.clearing.prices import Floats, Prices
 from placement.clearing.shapes import Shape, confining_depth, shapes_of
 from placement.clearing.stock import Mask
 from placement.clearing.trials import Trials
-from placement.groups import Gang, GroupTree, NodePods, PodGroup, groups_of, pod_count, resources_of
+from placement.elastic import nameless
+from placement.groups import (
+    Gang,
+    GroupTree,
+    NodePods,
+    PodGroup,
+    Slice,
+    Spreading,
+    groups_of,
+    pod_count,
+    resources_of,
+)
 from placement.regions import Region
 from placement.room import FreeRoom, Ints
+from placement.view import TopologyView
 
 _WORK_PER_PRICING = 600
 _OFFERS_PER_UNIT_OF_WORK = 3
@@ -47,6 +63,11 @@ class Proposal:
         depth = max(depth, confining_depth(self._view, gang))
         if depth > region.depth:
             region = region.inside(depth, int(self.bounds(gang, region, depth, blocked).argmin()))
+        if joined := _joined(self._view, gang):
+            node = self._fill_group(joined, region, depth, blocked)
+            if node is not None:
+                self._deal_out(joined, gang)
+            return node
         apart = self._view.depth(gang.exclusive)
         node = None
         for child in self._hardest_first(gang):
@@ -58,7 +79,10 @@ class Proposal:
         return node
 
     def _fill_group(self, group: PodGroup, region: Region, depth: int, blocked: Mask) -> int | None:
-        spread = self._price(Shape.of(self._view, group, depth), region, blocked).cheapest()
+        # Slices seldom land side by side, so a victim that straddles two domains is no bargain.
+        sharing = min((self._view.depth(piece.level) for piece in group.slices), default=0)
+        shape = replace(Shape.of(self._view, group, depth), sharing_depth=sharing)
+        spread = self._price(shape, region, blocked).cheapest()
         if spread is None:
             return None
         nodes, counts = spread
@@ -66,6 +90,11 @@ class Proposal:
         self._pods[group.name] = tuple(zip([names[n] for n in nodes.tolist()], counts.tolist(), strict=True))
         self._cover.take(group.demand, nodes, counts)
         return int(nodes[0]) if self._cover.pay_for_room() else None
+
+    def _deal_out(self, joined: PodGroup, tree: GroupTree) -> None:
+        ranks = (node for node, count in self._pods[joined.name] for _ in range(count))
+        for group in groups_of(tree):
+            self._pods[group.name] = tuple(Counter(islice(ranks, group.count)).items())
 
     def _price(self, shape: Shape, region: Region, blocked: Mask | None) -> Prices:
         stock, cover = self._trials.stock, self._cover
@@ -88,3 +117,18 @@ class Proposal:
         domains: Ints = whole.owners(whole.node_depth, np.arange(whole.size), depth)
         shared: Mask = domains == domains[node]
         return shared
+
+
+def _joined(view: TopologyView, tree: GroupTree) -> PodGroup | None:
+    """Like groups as the slices of one, which is priced once however many they are."""
+    first = tree.children[0]
+    if not isinstance(first, PodGroup) or first.spreads or len(set(map(nameless, tree.children))) > 1:
+        return None
+    level = max(first.required, tree.exclusive, key=view.depth)
+    return replace(
+        first,
+        count=pod_count(tree),
+        required=None,
+        slices=(*first.slices, Slice(level, first.count)) if level else first.slices,
+        spreads=(Spreading(tree.exclusive, first.count),) if tree.exclusive else (),
+    )

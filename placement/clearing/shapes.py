@@ -25,6 +25,8 @@ class Shape:
     filters: tuple[NodeFilter, ...]
     slices: tuple[Slice, ...] = ()
     spreads: tuple[Spreading, ...] = ()
+    sharing_depth: int = 0
+    """Charges a victim in full in each domain of this depth, which gives an estimate but no bound."""
 
     @classmethod
     def of(cls, view: TopologyView, group: PodGroup, outer: int) -> "Shape":

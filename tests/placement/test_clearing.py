@@ -195,3 +195,10 @@ def test_a_node_crowded_with_unlike_pods_loses_the_one_that_suffices():
     candidates = [Candidate(each.name, load_of(each, [(A, 1)]), 0, 0, 60) for each in [*small, large]]
     gang = replace(large, name="main")
     assert names(clear(gang, candidates, cluster=racks({"b/r1": [8]}))) == ["z"]
+
+
+def test_many_like_children_take_the_racks_that_are_cheapest_to_clear():
+    cluster = racks({f"b/r{index:03}": [8] for index in range(200)})
+    candidates = [job(f"j{index:03}", {f"br{index:03}n0": 1 if index % 2 else 7}) for index in range(200)]
+    gang = GroupTree("job", tuple(group(1, name=f"part{index}") for index in range(100)), exclusive="rack")
+    assert [victim.accelerators for victim in clear(gang, candidates, cluster=cluster).victims] == [1] * 100
