@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 from admission.gangs import gang_of, leaves
 from admission.pod_defaults import breaches, with_defaults
 from admission.requests import in_units, pod_requests, quota_requests
+from crds.accelerators import is_tpu
 from crds.configuration import Resources
 from crds.core import LimitRange, RuntimeClass
 from crds.errors import InvalidInput
@@ -28,6 +29,7 @@ class PodSetDemand:
     wants_topology: bool
     group: str | None
     """Pod sets of one group are placed in relation to each other, and so share their flavors."""
+    confines: tuple[str, ...]
     tpu_annotations: tuple[tuple[str, str], ...]
 
     @property
@@ -74,6 +76,8 @@ class Demands:
             requests = pod_requests(spec)
             on_node = in_units(requests) + exclusive_claims(workload.key.namespace, labels, spec)
             count = max(0, pod_set.count - done.get(pod_set.name, 0))
+            if count and any(map(is_tpu, requests)):
+                count = pod_set.count  # Part of a slice is of no use to anyone else.
             groups[pod_set.name] = _pod_group(pod_set, count, on_node)
             quotas[pod_set.name] = in_units(quota_requests(requests, self._rules))
         annotations = workload.metadata.annotations
@@ -90,15 +94,23 @@ class Demands:
 
 
 def _pod_sets(workload: Workload, gang: Gang, quotas: Mapping[str, Amounts]) -> tuple[PodSetDemand, ...]:
-    in_tree = {group.name: (group, levels, bound_by) for group, levels, bound_by in leaves(gang)}
+    in_tree = {leaf.group.name: leaf for leaf in leaves(gang)}
     pod_sets = []
     for pod_set in workload.spec.pod_sets:
-        group, levels, bound_by = in_tree[pod_set.name]
+        leaf, levels = in_tree[pod_set.name], in_tree[pod_set.name].levels
         # Integrations fill in where ranks come from on every pod set, so a request's presence says nothing.
-        anywhere = bool(pod_set.topology_request and pod_set.topology_request.unconstrained)
+        wants_topology = bool(levels or (pod_set.topology_request and pod_set.topology_request.unconstrained))
         annotations = relevant_annotations(pod_set.template.metadata.annotations)
         pod_sets.append(
-            PodSetDemand(group, quotas[group.name], levels, anywhere or bool(levels), bound_by, annotations)
+            PodSetDemand(
+                leaf.group,
+                quotas[pod_set.name],
+                levels,
+                wants_topology,
+                leaf.tied_by,
+                leaf.confines,
+                annotations,
+            )
         )
     return tuple(pod_sets)
 

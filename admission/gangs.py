@@ -1,7 +1,8 @@
 """A Workload's pod sets as a tree of pod groups."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from crds.errors import InvalidInput, Problem
 from crds.gang_annotations import POD_GROUPS, GroupNode, field_of, from_annotation
@@ -45,22 +46,50 @@ def _refusal(problem: str, fix: str) -> InvalidInput:
     return InvalidInput([Problem(field_of(POD_GROUPS), problem, fix)])
 
 
-def leaves(
-    gang: Gang, levels: frozenset[str] = frozenset(), bound_by: str | None = None
-) -> Iterator[tuple[PodGroup, frozenset[str], str | None]]:
-    """Each group, with every level named for it, and the widest tree that ties it to others' nodes."""
-    if isinstance(gang, PodGroup):
+class Leaf(NamedTuple):
+    group: PodGroup
+    above: tuple[GroupTree, ...]
+    """The trees that it lies in, widest first."""
+
+    @property
+    def levels(self) -> frozenset[str]:
+        """Every level that is named for it."""
+        group = self.group
         own = (
-            gang.required,
-            gang.preferred,
-            *(s.level for s in gang.slices),
-            *(s.level for s in gang.spreads),
+            group.required,
+            group.preferred,
+            *(s.level for s in group.slices),
+            *(s.level for s in group.spreads),
         )
-        yield gang, levels | {level for level in own if level}, bound_by
-        return
-    named = {level for level in (gang.required, gang.preferred, gang.exclusive) if level}
-    for each in gang.children:
-        yield from leaves(each, levels | named, bound_by or (gang.name if named else None))
+        return frozenset(filter(None, (*own, *(level for tree in self.above for level in _named(tree)))))
+
+    @property
+    def tied_by(self) -> str | None:
+        """The widest tree that places it in relation to other groups."""
+        return next((tree.name for tree in self.above if _named(tree)), None)
+
+    @property
+    def confines(self) -> tuple[str, ...]:
+        """The levels of which the trees around it keep it inside one domain."""
+        return tuple(level for tree in self.above for level in (tree.required, tree.exclusive) if level)
+
+
+def _named(tree: GroupTree) -> list[str]:
+    return [level for level in (tree.required, tree.preferred, tree.exclusive) if level]
+
+
+def leaves(gang: Gang, above: tuple[GroupTree, ...] = ()) -> Iterator[Leaf]:
+    if isinstance(gang, PodGroup):
+        yield Leaf(gang, above)
+    else:
+        for child in gang.children:
+            yield from leaves(child, (*above, gang))
+
+
+def with_leaves(gang: Gang, change: Callable[[PodGroup], PodGroup]) -> Gang:
+    if isinstance(gang, PodGroup):
+        return change(gang)
+    return replace(gang, children=tuple(with_leaves(child, change) for child in gang.children))
 
 
 def with_only(gang: Gang, groups: Mapping[str, PodGroup]) -> Gang | None:

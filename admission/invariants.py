@@ -171,11 +171,9 @@ def _reservation_faults(state: State, record: Tracked) -> Iterator[str]:
 def _is_whole(gang: Gang, counts: Mapping[str, int]) -> bool:
     if isinstance(gang, PodGroup):
         return (gang.min_count or gang.count) <= counts.get(gang.name, -1) <= gang.count
-    whole = [child for child in gang.children if _is_whole(child, counts)]
-    partial = any(
-        counts.get(group.name) for child in gang.children if child not in whole for group in groups_of(child)
-    )
-    return len(whole) >= (gang.min_children or len(gang.children)) and not partial
+    dropped = [child for child in gang.children if not _is_whole(child, counts)]
+    strays = any(counts.get(group.name) for child in dropped for group in groups_of(child))
+    return len(gang.children) - len(dropped) >= (gang.min_children or len(gang.children)) and not strays
 
 
 def _placement_faults(state: State, spot: Spot, count: int) -> Iterator[str]:

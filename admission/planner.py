@@ -14,7 +14,7 @@ from admission.preemption.rules import victims_for_quota
 from admission.queue_rules import QueueRules
 from admission.reasons import NodeShortage
 from admission.searches import SearchPending
-from admission.siting import Site, Sites, Spots, put_on_nodes, sites_for
+from admission.siting import Site, Sites, Spots, in_whole_slices, put_on_nodes, sites_for
 from admission.state import State
 from admission.tracked import Loss, Tracked
 from placement.cluster import Layer
@@ -66,7 +66,7 @@ class Planner:
                 return None
             return plan
 
-        if plan := largest_fitting(self._record.demand.gang, attempt):
+        if plan := largest_fitting(in_whole_slices(self._record.demand, self._queue), attempt):
             return plan
         smallest = min(blocked, key=lambda each: sum(each.least))
         return replace(

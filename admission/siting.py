@@ -1,19 +1,21 @@
 """Which of a Workload's pod sets go on which flavor's nodes, and putting them there."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from admission.demand import Demand
-from admission.gangs import with_only
+from admission.demand import Demand, PodSetDemand
+from admission.gangs import with_leaves, with_only
 from admission.grants import Grant, Spot
 from admission.queue_rules import Flavor, QueueRules
 from admission.reasons import NodeShortage
 from admission.state import State
+from crds.labels import HOSTNAME
 from placement.answers import NoPlacement, Placed
 from placement.cluster import Layer, TopologyView
-from placement.groups import Gang, NodeFilter, PodGroup, groups_of
+from placement.groups import Gang, NodeFilter, PodGroup, Slice, groups_of
 from placement.search import place
-from placement.tpu.shaping import BadShape, shaped
+from placement.tpu.shaping import BadShape, Shaped, shaped
 
 Spots = dict[str, Spot]
 PodSetFlavors = tuple[tuple[str, ...], ...]
@@ -103,23 +105,38 @@ def _sites(
         group = replace(
             pod_set.pods, count=count, min_count=None, nodes=nodes, preferences=queue.policy.preferences
         )
-        try:
-            fitted = shaped(
-                group,
-                dict(pod_set.tpu_annotations),
-                placing.node_labels,
-                placing.levels,
-                queue.policy.tpu_labels,
-            )
-        except BadShape as fault:
-            return NodeShortage(placing.name, str(fault))
         key = placing.name, pod_set.group or pod_set.name
         levels, groups = together.get(key, (placing.levels, {}))
-        together[key] = (
-            fitted.levels if levels == placing.levels else levels,
-            groups | {group.name: fitted.group},
-        )
+        try:
+            fitted = _on_tpus(pod_set, group, placing, levels, queue)
+        except BadShape as fault:
+            return NodeShortage(placing.name, str(fault))
+        together[key] = fitted.levels, groups | {group.name: fitted.group}
     return tuple(_by_view(state, queue, demand, together))
+
+
+def _on_tpus(
+    pod_set: PodSetDemand, group: PodGroup, flavor: Flavor, levels: tuple[str, ...], queue: QueueRules
+) -> Shaped:
+    keys = queue.policy.tpu_labels
+    if keys.slice in pod_set.confines and group.required is None:
+        group = replace(group, required=keys.slice)
+    return shaped(group, dict(pod_set.tpu_annotations), flavor.node_labels, levels, keys, pod_set.confines)
+
+
+def in_whole_slices(demand: Demand, queue: QueueRules) -> Gang:
+    """The gang with its TPU slices spelled out, so that only sizes of whole slices are tried."""
+    pod_sets = {pod_set.name: pod_set for pod_set in demand.pod_sets}
+
+    def sliced(group: PodGroup) -> PodGroup:
+        sizes: list[Slice] = []
+        for flavor in queue.flavors.values() if group.min_count and not group.slices else ():
+            with suppress(BadShape):
+                fitted = _on_tpus(pod_sets[group.name], group, flavor, flavor.levels or (HOSTNAME,), queue)
+                sizes += fitted.group.slices[:1]
+        return replace(group, slices=(min(sizes, key=lambda each: each.size),)) if sizes else group
+
+    return with_leaves(demand.gang, sliced)
 
 
 def _by_view(

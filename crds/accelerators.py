@@ -15,3 +15,7 @@ def is_accelerator(resource: str) -> bool:
     name = resource.rpartition("/")[2]
     measures_a_part = _PART_OF_A_DEVICE.search(name.removeprefix("neuroncore"))
     return bool(_DEVICE.fullmatch(resource)) and not measures_a_part
+
+
+def is_tpu(resource: str) -> bool:
+    return resource.endswith("/tpu")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from admission.grants import Grant, PodsByNode, PodSetGrant
 from admission.tracked import Tracked
-from crds.accelerators import is_accelerator
+from crds.accelerators import is_accelerator, is_tpu
 from placement.clearing.candidates import Candidate
 from placement.groups import load_of
 
@@ -63,6 +63,6 @@ def _divisible(grant: Grant, least: dict[str, int]) -> PodSetGrant | None:
         each
         for each in grant.pod_sets
         if each.spot and each.spot.by_host and each.spot.size == each.count > least.get(each.name, each.count)
-        if not each.spot.group.slices and not any("tpu" in resource for resource in each.spot.group.demand)
+        if not each.spot.group.slices and not any(map(is_tpu, each.spot.group.demand))
     ]
     return max(divisible, key=lambda each: each.count - least[each.name], default=None)

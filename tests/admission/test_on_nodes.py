@@ -173,6 +173,52 @@ class TestNodesAsTheyAre:
         assert "4x4" in world.message("bad")
 
 
+class TestTpus:
+    SLICE = "cloud.google.com/gke-nodepool"
+    V6E = (
+        ("cloud.google.com/gke-tpu-accelerator", "tpu-v6e-slice"),
+        ("cloud.google.com/gke-tpu-topology", "4x4"),
+    )
+
+    def slices(self, count):
+        """Of four hosts each, in a Topology that does not list the slice label."""
+        hosts = [
+            node(f"s{s}h{h}", labels={**dict(self.V6E), self.SLICE: f"s{s}"}, tpu=4)
+            for s in range(count)
+            for h in range(4)
+        ]
+        return World(
+            *placed_flavor("v6e"), *hosts, *queue("q", {"v6e": {"tpu": 999}}, within="LowerPriority")
+        )
+
+    def job(self, name, count, **options):
+        return workload(name, count=count, tpu=4, pod={"nodeSelector": dict(self.V6E)}, **options)
+
+    def test_a_multislice_job_gets_whole_slices_that_no_small_job_has_broken(self):
+        world = self.slices(3)
+        world.create(workload("small", tpu=4), pod("stray", "s1h2", tpu=4))
+        world.create(self.job("w", 8))
+        assert (world.admitted, [host[:2] for host in world.hosts("w")]) == (["w"], ["s0"] * 4 + ["s2"] * 4)
+
+    def test_an_elastic_job_takes_as_many_whole_slices_as_there_are(self):
+        world = self.slices(3)
+        world.create(self.job("w", 28, min_count=4))
+        assert counts(world) == [12]
+
+    def test_one_slice_is_cleared_for_a_job_of_higher_priority(self):
+        world = self.slices(2)
+        world.create(self.job("old", 4))
+        world.create(self.job("new", 4))
+        world.create(self.job("urgent", 4, priority=1))
+        assert world.admitted == ["old", "urgent"]
+
+    def test_a_failed_host_moves_the_job_to_another_slice(self):
+        world = self.slices(2)
+        world.create(self.job("w", 4))
+        world.delete("Node", "s0h1")
+        assert {host[:2] for host in world.hosts("w")} == {"s1"}
+
+
 class TestVictims:
     @pytest.mark.parametrize(
         ("first_rack", "second_rack", "evicted"),

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
+from admission.conditions import HOLDING_ROOM
 from admission.decisions import Step, Update
 from admission.engine import Engine
 from admission.events import Observed
@@ -217,7 +218,9 @@ class Cluster(RuleBasedStateMachine):
             for decision in fresh.decide(world.now, plans=10_000)
             if isinstance(decision, Update)
             for milestone in decision.milestones
-            if milestone.step in (Step.RESERVED, Step.HOLDING)
+            if milestone.step in (Step.RESERVED, Step.HOLDING, Step.REPAIRED)
+            # Holds are planned anew, so two of them may swap the rooms that they wait for.
+            if not decision.workload.holds(HOLDING_ROOM)
         ]
         assert not found
 
