@@ -116,7 +116,7 @@ def test_one_unit_counts_among_huge_amounts(short, kind):
 def test_an_exact_placement_honours_a_preferred_level():
     nodes = [node("a/x/x0", 7), node("a/y/y0", 7), node("a/z/z0", 7), node("a/z/z1", 7)]
     gang = GroupTree(
-        "gang", (group(4, 3, name="p"), group(6, 2, name="q"), group(2, 2, name="r", preferred="rack"))
+        "gang", (group(4, 3, name="p"), group(4, 2, name="r", preferred="rack"), group(4, 2, name="q"))
     )
     placed = solve(undecided(cluster_of(*nodes), gang))
     assert len({name[0] for name, _ in placed.pods["r"]}) == 1
