@@ -75,7 +75,7 @@ class Bounds:
         """Counted in whole lots of each request size, since what is left of a lot on a node is lost."""
         region = self._region
         takers = [
-            (each, group.count * copies, self.capacity(group).pods[-1])
+            (each, group.count * copies, self.capacity(group).pods[-1] * copies)
             for group, copies in groups.items()
             if (each := group.demand.get(resource))
         ]
