@@ -12,7 +12,9 @@ class Agenda:
         self.unwritten: dict[Tracked, None] = {}
         """Workloads whose stored status may have to change."""
         self.damaged: dict[Tracked, None] = {}
-        """Workloads that may have lost a node."""
+        """Workloads that hold quota and may lack nodes."""
+        self.awaiting_nodes: dict[Tracked, str] = {}
+        """Those whose provisioned nodes have no room yet, and what is missing."""
         self.stirred: dict[str, None] = {}
         """Queues whose tree needs another round."""
         self.freed: dict[str, None] = {}
@@ -29,6 +31,7 @@ class Agenda:
     def nodes_freed(self) -> None:
         self.freed |= self.short_of_nodes
         self.short_of_nodes.clear()
+        self.damaged |= dict.fromkeys(self.awaiting_nodes)
 
     def set_alarm(self, record: Tracked, at: float | None) -> None:
         if at is None:
@@ -53,6 +56,6 @@ class Agenda:
             self.stale[record] = None
 
     def forget(self, record: Tracked) -> None:
-        for pending in (self.stale, self.damaged, self.unwritten, self.unexplained):
+        for pending in (self.stale, self.damaged, self.awaiting_nodes, self.unwritten, self.unexplained):
             pending.pop(record, None)
         self.set_alarm(record, None)

@@ -14,6 +14,7 @@ from crds.kinds import Key, Kind
 from crds.meta import Resource
 from crds.policy import QueuePolicy
 from crds.priority import WorkloadPriorityClass
+from crds.provisioning import CONTROLLER_NAME
 from crds.queues import ClusterQueue, Cohort, LocalQueue
 from quota.tree import Forest, QuotaNode
 
@@ -94,7 +95,11 @@ class Catalog:
             each for name, each in self.policies.items() if not self.problem(kinds.QUEUE_POLICY, name)
         )
         inactive = next(self._faults(queue, node), None)
-        return QueueRules(node, queue.spec, flavors, inactive, policy_of(queue, node, policies))
+        checks = (self.checks[name] for name in check_names(queue) if name in self.checks)
+        provisioning = frozenset(
+            each.metadata.name for each in checks if each.spec.controller_name == CONTROLLER_NAME
+        )
+        return QueueRules(node, queue.spec, flavors, inactive, policy_of(queue, node, policies), provisioning)
 
     def _flavor(self, name: str) -> Flavor:
         flavor = self.flavors[name]

@@ -11,6 +11,7 @@ from admission.reasons import Reason
 from admission.repairs import review_damage
 from admission.rounds import has_work, run_pass
 from admission.searches import Search
+from admission.second_pass import place_when_provisioned
 from admission.state import State
 from crds.configuration import Configuration
 from crds.kinds import Body, Key, Kind
@@ -38,7 +39,9 @@ class Engine:
         # Spare nodes go to a running gang before anyone new.
         damaged, self.state.agenda.damaged = self.state.agenda.damaged, {}
         for record in sorted(damaged, key=lambda each: each.rank):
-            review_damage(self.state, record)
+            self.state.agenda.awaiting_nodes.pop(record, None)
+            unplaced = record.grant and record.grant.awaits_placement
+            (place_when_provisioned if unplaced else review_damage)(self.state, record)
         run_pass(self.state, now, plans)
         unwritten, self.state.agenda.unwritten = self.state.agenda.unwritten, {}
         decisions = []

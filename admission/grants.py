@@ -67,6 +67,8 @@ class PodSetGrant:
     count: int
     usage: dict[Pair, int]
     spot: Spot | None = None
+    delayed: bool = False
+    """It is placed only once an admission check has provided its nodes."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class Grant:
         return sum(amount for pair, amount in self.usage.items() if is_accelerator(pair.resource))
 
     @property
+    def awaits_placement(self) -> bool:
+        return any(each.delayed and each.spot is None for each in self.pod_sets)
+
+    @property
     def flavors(self) -> set[str]:
         return {pair.flavor for pair in self.usage}
 
@@ -114,11 +120,12 @@ class Grant:
     def beyond(self, other: "Grant") -> tuple[PodSetGrant, ...]:
         """The room on nodes that this takes and another placement of the same pod sets does not."""
         extra = []
-        for ours, theirs in zip(self.spots, other.spots, strict=True):
-            pods = _per_node(ours) - _per_node(theirs)
-            extra.append(
-                PodSetGrant(ours.group.name, pods.total(), {}, replace(ours, pods=tuple(pods.items())))
-            )
+        for ours, theirs in zip(self.pod_sets, other.pod_sets, strict=True):
+            if ours.spot:
+                pods = _per_node(ours.spot) - (_per_node(theirs.spot) if theirs.spot else Counter())
+                extra.append(
+                    PodSetGrant(ours.name, pods.total(), {}, replace(ours.spot, pods=tuple(pods.items())))
+                )
         return tuple(extra)
 
     def to_admission(self) -> Body:
@@ -139,7 +146,7 @@ def _without(pod_set: PodSetGrant, going: Mapping[str, int]) -> PodSetGrant:
     spot = spot.without(going)
     count = min(pod_set.count, spot.size)
     usage = {pair: _scaled(amount, count, pod_set.count) for pair, amount in pod_set.usage.items()}
-    return PodSetGrant(pod_set.name, count, usage, spot)
+    return replace(pod_set, count=count, usage=usage, spot=spot)
 
 
 def _assignment(pod_set: PodSetGrant) -> Body:
@@ -149,9 +156,16 @@ def _assignment(pod_set: PodSetGrant) -> Body:
         "flavors": {pair.resource: pair.flavor for pair in pod_set.usage},
         "resourceUsage": {pair.resource: format_units(pair.resource, n) for pair, n in pod_set.usage.items()},
     }
+    return body | placement_fields(pod_set)
+
+
+def placement_fields(pod_set: PodSetGrant) -> Body:
+    fields: Body = (
+        {"delayedTopologyRequest": "Ready" if pod_set.spot else "Pending"} if pod_set.delayed else {}
+    )
     if pod_set.spot and pod_set.spot.pods:
-        body["topologyAssignment"] = pod_set.spot.assignment.to_body()
-    return body
+        fields["topologyAssignment"] = pod_set.spot.assignment.to_body()
+    return fields
 
 
 def stored_grant(admission: Admission, demand: Demand, cluster: Cluster, known: Grant | None) -> Grant:
@@ -168,8 +182,11 @@ def stored_grant(admission: Admission, demand: Demand, cluster: Cluster, known: 
             for name, total in given.resource_usage.items()
             if name in given.flavors
         }
+        spot = _spot(given, group, cluster, spots.get(given.name))
         pod_sets.append(
-            PodSetGrant(given.name, count, usage, _spot(given, group, cluster, spots.get(given.name)))
+            PodSetGrant(
+                given.name, count, usage, spot, given.delayed_topology_request is not None and count > 0
+            )
         )
     return Grant(admission.cluster_queue, tuple(pod_sets))
 

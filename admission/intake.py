@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 
 from admission import conditions
 from admission.catalog import RULE_KINDS
@@ -15,8 +14,7 @@ from admission.state import State
 from admission.tracked import Hold, Rank, Shrinking, Tracked, holds_quota
 from crds import kinds, labels
 from crds.core import Node, Pod
-from crds.errors import InvalidInput
-from crds.gang_annotations import PODS_TO_STOP, PodsToStop, from_annotation
+from crds.gang_annotations import PODS_TO_STOP, PodsToStop
 from crds.kinds import Key, Kind
 from crds.meta import Resource
 from crds.priority import WorkloadPriorityClass
@@ -68,6 +66,7 @@ class Intake:
                 self._end_write(event, now)
             case SearchEnded():
                 self._agenda.freed |= dict.fromkeys(self._state.searches.end(event))
+                self._agenda.damaged |= dict.fromkeys(self._agenda.awaiting_nodes)
 
     def catch_up(self, now: float) -> None:
         self._started = True
@@ -232,6 +231,7 @@ class Intake:
         changed, self._changed_nodes = self._changed_nodes, set()
         # Besides room, the nodes decide whether a gang could ever fit, and so what it is told and may keep.
         self._agenda.freed |= {name: None for name, queue in self._catalog.rules.items() if queue.places_pods}
+        self._agenda.nodes_freed()
         new_hosts, self._new_hosts = self._new_hosts, set()
         for line in list(self._state.lines.values()):
             for holder in [each for each in line.holders if each.charge.settled and each.charge.settled.load]:
@@ -282,7 +282,7 @@ class Intake:
         if state.local_usage and record.admitted and not state.tallies.counts_as_admitted(record):
             state.local_usage.settle(record, now)
         state.settle(record)
-        if self._may_be_damaged(record):
+        if self._may_be_damaged(record) or (record.grant and record.grant.awaits_placement):
             self._agenda.damaged[record] = None
 
     def _adopt_stored_grant(self, record: Tracked) -> None:
@@ -308,17 +308,9 @@ class Intake:
 
 
 def _shrinking(record: Tracked) -> Shrinking | None:
-    """The stored order to stop single pods, if it is meant for the admission as it stands."""
-    grant = record.grant
-    if grant and not record.promised:
-        with suppress(InvalidInput):
-            order = from_annotation(PodsToStop, record.workload.metadata.annotations, PODS_TO_STOP)
-            current = order and (order.reserved_at, order.of) == (
-                record.reserved_at,
-                sum(s.size for s in grant.spots),
-            )
-            if order and current and (kept := grant.without(order.pods)) != grant:
-                return Shrinking(order, kept)
+    grant, order = record.grant, PodsToStop.in_force(record.workload)
+    if grant and order and not record.promised and (kept := grant.without(order.pods)) != grant:
+        return Shrinking(order, kept)
     return None
 
 

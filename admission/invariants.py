@@ -155,7 +155,7 @@ def _reservation_faults(state: State, record: Tracked) -> Iterator[str]:
     for given, wanted in zip(record.grant.pod_sets, record.demand.pod_sets, strict=False):
         if given.spot:
             yield from _placement_faults(state, given.spot, given.count)
-        elif wanted.wants_topology and given.count:
+        elif wanted.wants_topology and given.count and not given.delayed:
             yield f"{given.name} is admitted without a placement"
     use = _quota_use(state, Layer.NOW)
     for pair in (pair for pair, amount in record.grant.usage.items() if amount):

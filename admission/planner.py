@@ -49,9 +49,11 @@ class Planner:
         if not self._books.fits(self._queue.node, choice.usage, layers):
             return None
         spots = self._spots(self.sites(choice), layers)
-        return None if spots is None else choice.grant(self._queue.name, self._record.demand, spots)
+        return None if spots is None else choice.grant(self._queue, self._record.demand, spots)
 
     def sites(self, choice: Choice) -> Sites:
+        if choice.is_provisioned_first(self._queue):
+            return ()
         return sites_for(self._state, self._queue, self._record.demand, choice.counts, choice.flavors)
 
     def _largest_plan(self) -> Plan:
@@ -130,7 +132,7 @@ class Planner:
         spots = self._spots(sites, Layer.SETTLED)
         while cleared := self._cleared(self._claim(choice.usage), sites, spots):
             plan = Preempt(
-                choice, choice.grant(self._queue.name, self._record.demand, cleared.spots), cleared.victims
+                choice, choice.grant(self._queue, self._record.demand, cleared.spots), cleared.victims
             )
             avenger = avenger_of(self._state, self._record, plan, _plan_once) if self._look_ahead else None
             if avenger is None:

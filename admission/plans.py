@@ -8,7 +8,7 @@ from functools import cached_property
 from admission.demand import Demand
 from admission.flavors import Slot
 from admission.grants import Grant, PodSetGrant, Spot
-from admission.queue_rules import Flavor
+from admission.queue_rules import Flavor, QueueRules
 from admission.reasons import NodeShortage
 from admission.tracked import Charge, Loss, Tracked
 from quota.tree import Pair
@@ -64,12 +64,25 @@ class Choice:
             tuple(pick.flavor.name for pick in self.picks if i in pick.slot.per_pod) for i in indexes
         )
 
-    def grant(self, queue: str, demand: Demand, spots: Mapping[str, Spot]) -> Grant:
+    def grant(self, queue: QueueRules, demand: Demand, spots: Mapping[str, Spot]) -> Grant:
         pod_sets = (
-            PodSetGrant(each.name, self.counts[index], self._usage_of(index), spots.get(each.name))
+            PodSetGrant(
+                each.name,
+                self.counts[index],
+                self._usage_of(index),
+                spots.get(each.name),
+                self._delays(queue, index),
+            )
             for index, each in enumerate(demand.pod_sets)
         )
-        return Grant(queue, tuple(pod_sets))
+        return Grant(queue.name, tuple(pod_sets))
+
+    def is_provisioned_first(self, queue: QueueRules) -> bool:
+        return queue.provisions({pick.flavor.name for pick in self.picks})
+
+    def _delays(self, queue: QueueRules, index: int) -> bool:
+        placed = any(pick.flavor.levels and index in pick.slot.per_pod for pick in self.picks)
+        return placed and self.counts[index] > 0 and self.is_provisioned_first(queue)
 
     def _usage_of(self, index: int) -> dict[Pair, int]:
         return {

@@ -45,6 +45,7 @@ class QueueRules:
     flavors: dict[str, Flavor]
     inactive: Inactive | None
     policy: Policy
+    provisioning_checks: frozenset[str]
     menus: "WeakKeyDictionary[Demand, Menu]" = field(default_factory=WeakKeyDictionary)
     sites: "WeakKeyDictionary[Demand, dict[object, Sites]]" = field(default_factory=WeakKeyDictionary)
 
@@ -59,6 +60,12 @@ class QueueRules:
     @property
     def places_pods(self) -> bool:
         return any(flavor.levels for flavor in self.flavors.values())
+
+    def provisions(self, flavors: set[str]) -> bool:
+        """Whether an autoscaler is asked for the nodes of a Workload on these flavors."""
+        return bool(self.provisioning_checks) and not self.provisioning_checks.isdisjoint(
+            self.checks_for(flavors)
+        )
 
     def checks_for(self, flavors: set[str] | None) -> list[str]:
         """The admission checks on these flavors; with None, those that apply whichever is chosen."""

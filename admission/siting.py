@@ -61,7 +61,8 @@ def sites_of_grant(state: State, queue: QueueRules, demand: Demand, grant: Grant
         of_group.setdefault(each.group or each.name, {}).update(
             {pair.flavor: None for pair in given[each.name].usage}
         )
-    counts = tuple(spot.size if (spot := given[each.name].spot) else 0 for each in demand.pod_sets)
+    ordered = (given[each.name] for each in demand.pod_sets)
+    counts = tuple(each.spot.size if each.spot else each.count * each.delayed for each in ordered)
     flavors = tuple(tuple(of_group[each.group or each.name]) for each in demand.pod_sets)
     return sites_for(state, queue, demand, counts, flavors)
 

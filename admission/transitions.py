@@ -1,14 +1,11 @@
 """The changes that a Workload's owner makes, as merge patches."""
 
-from contextlib import suppress
-
 import orjson
 
 from admission.conditions import FINISHED, HOLDING_ROOM, PODS_READY
 from admission.lifecycle.draft import Draft
 from admission.lifecycle.steps import release
-from crds.errors import InvalidInput
-from crds.gang_annotations import PODS_TO_STOP, PodsToStop, from_annotation
+from crds.gang_annotations import PODS_TO_STOP, PodsToStop
 from crds.kinds import Body
 from crds.workload import Workload
 
@@ -22,11 +19,10 @@ def released(workload: Workload, now: float) -> Body:
 
 def pods_stopped(workload: Workload) -> Body | None:
     """The owner has stopped the single pods that it was told to. None if it was told of none."""
-    with suppress(InvalidInput):
-        if order := from_annotation(PodsToStop, workload.metadata.annotations, PODS_TO_STOP):
-            answer = orjson.dumps(order.to_body() | {"stopped": True}).decode()
-            return {"metadata": {"annotations": {PODS_TO_STOP: answer}}}
-    return None
+    if (order := PodsToStop.in_force(workload)) is None:
+        return None
+    answer = orjson.dumps(order.to_body() | {"stopped": True}).decode()
+    return {"metadata": {"annotations": {PODS_TO_STOP: answer}}}
 
 
 def finished(workload: Workload, reason: str, message: str, now: float) -> Body:

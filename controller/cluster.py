@@ -8,8 +8,7 @@ from pathlib import Path
 
 from controller.core import Controller
 from controller.follower import Followers
-from controller.jobs.frameworks import enabled_adapters
-from controller.jobs.reconciler import JobReconciler
+from controller.integrations import Integrations
 from controller.jobs.watch import watch_jobs
 from controller.lease import holding_lease
 from controller.state_folder import state_folder
@@ -50,15 +49,14 @@ async def _serve(kubeconfig: Path | None, configuration: Configuration) -> None:
 async def _control(store: KubernetesStore, kubeconfig: Path | None, configuration: Configuration) -> None:
     followers = Followers(store)
     controller = Controller(store, followers, configuration)
-    adapters = enabled_adapters(configuration)
-    jobs = JobReconciler(store, followers, controller.events, configuration, adapters)
+    integrations = Integrations(store, followers, controller.events, configuration)
     async with asyncio.TaskGroup() as tasks:
-        for part in (followers, controller, jobs):
+        for part in (followers, controller, integrations):
             tasks.create_task(part.run())
         await controller.ready.wait()
         log.info("Admitting on %s", store.server)
-        if adapters:
-            tasks.create_task(watch_jobs(kubeconfig, [each.kind for each in adapters], jobs.observe))
+        if kinds := [each.kind for each in integrations.adapters]:
+            tasks.create_task(watch_jobs(kubeconfig, kinds, integrations.jobs.observe))
 
 
 async def _require_crds(store: KubernetesStore) -> None:

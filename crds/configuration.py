@@ -18,7 +18,17 @@ from crds.quantity import Quantity
 from crds.registry import without_nulls
 from crds.strict import read_strictly
 
-BATCH_JOB = "batch/job"
+FRAMEWORKS = (
+    "batch/job",
+    "jobset.x-k8s.io/jobset",
+    *(f"kubeflow.org/{kind}job" for kind in ("pytorch", "tf", "xgboost", "paddle", "jax", "mpi")),
+    "ray.io/rayjob",
+    "ray.io/raycluster",
+    "pod",
+    "deployment",
+    "statefulset",
+    "leaderworkerset.x-k8s.io/leaderworkerset",
+)
 DISABLE_WAIT_FOR_PODS_READY = "DisableWaitForPodsReady"
 _VERSIONS = ("config.kueue.x-k8s.io/v1beta2", "config.kueue.x-k8s.io/v1beta1")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
@@ -60,7 +70,7 @@ class LeaderElection(Partial, Checked):
 
 
 class Integrations(Partial):
-    frameworks: tuple[str, ...] = (BATCH_JOB,)
+    frameworks: tuple[str, ...] = FRAMEWORKS
     label_keys_to_copy: tuple[str, ...] = ()
 
 
@@ -71,13 +81,38 @@ class ResourceTransformation(Partial):
     outputs: dict[str, Quantity] = Field(default_factory=dict)
 
 
+class DeviceClassMapping(Partial):
+    name: str
+    device_class_names: tuple[Name, ...] = Field(min_length=1)
+
+
 class Resources(Partial, Checked):
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[ResourceTransformation, ...] = ()
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
     quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
 
     def problems(self) -> Iterator[Problem]:
-        return repeats((f"transformations[{i}].input", t.input) for i, t in enumerate(self.transformations))
+        yield from repeats(
+            (f"transformations[{i}].input", t.input) for i, t in enumerate(self.transformations)
+        )
+        yield from repeats(
+            (f"deviceClassMappings[{i}].deviceClassNames", name)
+            for i, mapping in enumerate(self.device_class_mappings)
+            for name in mapping.device_class_names
+        )
+
+
+class Webhook(Partial):
+    host: str = ""
+    port: Annotated[int, Field(strict=True, ge=1, le=65535)] = 9443
+    cert_dir: str = ""
+
+
+class InternalCertManagement(Partial):
+    enable: Flag = True
+    webhook_service_name: DnsLabel = "muster-webhook"
+    webhook_secret_name: Name = "muster-webhook-certificate"
 
 
 PreemptionStrategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
@@ -145,6 +180,8 @@ class Configuration(Partial):
 
     namespace: DnsLabel = "kueue-system"
     leader_election: LeaderElection = LeaderElection()
+    webhook: Webhook | None = None
+    internal_cert_management: InternalCertManagement = InternalCertManagement()
     manage_jobs_without_queue_name: Flag = False
     managed_jobs_namespace_selector: LabelSelector = Field(default_factory=_all_but_system_namespaces)
     integrations: Integrations = Integrations()
@@ -188,7 +225,7 @@ def load_configuration(path: Path | str) -> tuple[Configuration, list[str]]:
         *(
             f"integrations.frameworks: {name}"
             for name in configuration.integrations.frameworks
-            if name != BATCH_JOB
+            if name not in FRAMEWORKS
         ),
     ]
     return configuration, [

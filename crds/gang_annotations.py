@@ -10,11 +10,12 @@ from crds.errors import InvalidInput, Problem, child
 from crds.fields import Flag, LabelKey, Positive, Timestamp
 from crds.meta import Checked, Model
 from crds.registry import parse_as
+from crds.workload import Workload
 
-PREFIX = "muster.dev/"
 POD_GROUPS = "muster.dev/pod-groups"
 RESTARTABLE = "muster.dev/restartable"
 DISRUPTION_MODE = "muster.dev/disruption-mode"
+SHARED_CLAIMS = "muster.dev/shared-claims"
 PODS_TO_STOP = "muster.dev/pods-to-stop"
 
 DEEPEST_TREE = 8
@@ -75,6 +76,21 @@ class PodsToStop(Model):
     ordered_at: Timestamp
     message: str = ""
     stopped: Flag = False
+
+    @classmethod
+    def in_force(cls, workload: Workload) -> "PodsToStop | None":
+        """The Workload's order, if it can be read and is meant for the admission as it stands."""
+        try:
+            order = from_annotation(cls, workload.metadata.annotations, PODS_TO_STOP)
+        except InvalidInput:
+            return None
+        admission, reserved = workload.status.admission, workload.condition("QuotaReserved")
+        if not (order and admission and reserved and order.reserved_at == reserved.last_transition_time):
+            return None
+        placed = (
+            each.topology_assignment for each in admission.pod_set_assignments if each.topology_assignment
+        )
+        return order if order.of == sum(pods for each in placed for _, pods in each.domains()) else None
 
 
 def field_of(annotation: str) -> str:

@@ -58,6 +58,7 @@ ADMISSION_CHECK = _kueue("AdmissionCheck", "admissionchecks", "ac", status=True)
 QUEUE_POLICY = Kind(
     MUSTER_GROUP, "v1alpha1", "QueuePolicy", "queuepolicies", has_status=True, short_names=("qp",)
 )
+PROVISIONING_REQUEST_CONFIG = _kueue("ProvisioningRequestConfig", "provisioningrequestconfigs", "prc")
 
 NODE = Kind("", "v1", "Node", "nodes", has_status=True, short_names=("no",))
 POD = Kind("", "v1", "Pod", "pods", namespaced=True, has_status=True, short_names=("po",))
@@ -68,3 +69,11 @@ RUNTIME_CLASS = Kind("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses")
 PRIORITY_CLASS = Kind("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", short_names=("pc",))
 LEASE = Kind("coordination.k8s.io", "v1", "Lease", "leases", namespaced=True)
 JOB = Kind("batch", "v1", "Job", "jobs", namespaced=True, has_status=True)
+DEVICE_CLASS = Kind("resource.k8s.io", "v1", "DeviceClass", "deviceclasses")
+RESOURCE_SLICE = Kind("resource.k8s.io", "v1", "ResourceSlice", "resourceslices")
+RESOURCE_CLAIM = Kind(
+    "resource.k8s.io", "v1", "ResourceClaim", "resourceclaims", namespaced=True, has_status=True
+)
+RESOURCE_CLAIM_TEMPLATE = Kind(
+    "resource.k8s.io", "v1", "ResourceClaimTemplate", "resourceclaimtemplates", namespaced=True
+)

@@ -10,4 +10,5 @@ resources:
 - generated/workloadpriorityclasses.yaml
 - generated/topologies.yaml
 - generated/admissionchecks.yaml
+- generated/provisioningrequestconfigs.yaml
 - generated/queuepolicies.yaml

@@ -13,7 +13,6 @@ ADMISSION_GATED_BY = "kueue.x-k8s.io/admission-gated-by"
 JOB_MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
 JOB_COMPLETIONS_EQUAL_PARALLELISM = "kueue.x-k8s.io/job-completions-equal-parallelism"
 JOB_UID = "kueue.x-k8s.io/job-uid"
-STOPPING = "kueue.x-k8s.io/stopping"
 
 # On the pods of a started job.
 WORKLOAD = "kueue.x-k8s.io/workload"
@@ -21,6 +20,9 @@ POD_SET = "kueue.x-k8s.io/podset"
 LOCAL_QUEUE_NAME = "kueue.x-k8s.io/local-queue-name"
 CLUSTER_QUEUE_NAME = "kueue.x-k8s.io/cluster-queue-name"
 TOPOLOGY_GATE = "kueue.x-k8s.io/topology"
+ADMISSION_GATE = "kueue.x-k8s.io/admission"
+POD_INDEX_OFFSET = "kueue.x-k8s.io/pod-index-offset"
+WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
 
 # On pod templates that ask for a topology.
 REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"

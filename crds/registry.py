@@ -15,6 +15,7 @@ from crds.kinds import Body, Kind
 from crds.meta import Model, Resource
 from crds.policy import QueuePolicy
 from crds.priority import WorkloadPriorityClass
+from crds.provisioning import ProvisioningRequestConfig
 from crds.queues import ClusterQueue, Cohort, LocalQueue
 from crds.workload import Workload
 
@@ -27,6 +28,7 @@ MODELS: dict[Kind, type[Resource]] = {
     kinds.WORKLOAD_PRIORITY_CLASS: WorkloadPriorityClass,
     kinds.TOPOLOGY: Topology,
     kinds.ADMISSION_CHECK: AdmissionCheck,
+    kinds.PROVISIONING_REQUEST_CONFIG: ProvisioningRequestConfig,
     kinds.QUEUE_POLICY: QueuePolicy,
     kinds.NODE: Node,
     kinds.POD: Pod,

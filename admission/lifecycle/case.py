@@ -43,6 +43,14 @@ class Case:
         return {kind: queue.spec.stop_policy for kind, queue in queues.items() if queue}
 
     @property
+    def missing_placement(self) -> str | None:
+        """Why a Workload whose placement was delayed has none, even after this write."""
+        grant, repair = self.record.grant, self.record.repair
+        if grant is None or not grant.awaits_placement or (repair and repair.grant):
+            return None
+        return self._state.agenda.awaiting_nodes.get(self.record, "it has yet to be placed")
+
+    @property
     def due_preemption(self) -> Preemption | None:
         """Only once the hold is stored: after a restart, room without one would go to whoever came first."""
         order = self.record.preemption

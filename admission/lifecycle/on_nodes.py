@@ -3,7 +3,7 @@
 import orjson
 
 from admission.decisions import Milestone, Step, Update
-from admission.grants import Grant
+from admission.grants import Grant, placement_fields
 from admission.lifecycle import steps
 from admission.lifecycle.case import Case
 from admission.reasons import some_of
@@ -19,7 +19,8 @@ def carry_out_repair(case: Case) -> None:
     nodes = some_of(list(repair.failed))
     if repair.grant:
         draft.fields["admission"] = _with_new_assignments(case, repair.grant)
-        draft.mark(Step.REPAIRED, "NodeFailures", f"The pods on {nodes} were given other nodes")
+        if repair.failed:
+            draft.mark(Step.REPAIRED, "NodeFailures", f"The pods on {nodes} were given other nodes")
     else:
         steps.evict(draft, "NodeFailures", f"Nothing can replace {nodes}: {repair.why_not}")
     case.record.sent = "repair"
@@ -61,11 +62,7 @@ def _with_new_assignments(case: Case, grant: Grant) -> Body:
     """Counts and usage stay as stored; the grant has them less the pods that are done."""
     admission = case.draft.workload.status.admission
     assert admission
-    placed = {
-        each.name: {"topologyAssignment": each.spot.assignment.to_body()}
-        for each in grant.pod_sets
-        if each.spot
-    }
+    placed = {each.name: placement_fields(each) for each in grant.pod_sets}
     return {
         "podSetAssignments": [
             each.to_body() | placed.get(each.name, {}) for each in admission.pod_set_assignments

@@ -152,7 +152,10 @@ def admit_if_checks_pass(case: Case) -> None:
     draft = case.draft
     if not draft.running or draft.holding(ADMITTED) or draft.holding(DEACTIVATION_TARGET):
         return
-    if all(check.state == "Ready" for check in draft.checks):
+    passed = all(check.state == "Ready" for check in draft.checks)
+    if passed and (missing := case.missing_placement):
+        draft.set(ADMITTED, False, "PendingDelayedTopologyRequests", f"It waits for its nodes: {missing}")
+    elif passed:
         steps.admit(draft)
     elif draft.condition(ADMITTED):
         draft.set(ADMITTED, False, "UnsatisfiedChecks", "Not every admission check is ready")

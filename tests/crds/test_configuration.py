@@ -58,14 +58,14 @@ def test_system_namespaces_are_not_managed(load):
 
 def test_each_setting_without_effect_is_named(load):
     _, warnings = load(
-        "webhook: {port: 9443}\nresources: {deviceClassMappings: [{name: a}]}\n"
-        "integrations: {frameworks: [batch/job, pod]}\nfeatureGates: {MultiKueue: true}\n"
+        "webhook: {port: 9443}\nresources: {deviceClassMappings: [{name: a, deviceClassNames: [c], sources: [{}]}]}\n"
+        "integrations: {frameworks: [batch/job, ray.io/rayservice]}\nfeatureGates: {MultiKueue: true}\n"
     )
     assert [line.split(".yaml: ")[1].split(" is ignored")[0] for line in warnings] == [
         "webhook",
-        "resources.deviceClassMappings",
+        "resources.deviceClassMappings[0].sources",
         "featureGates.MultiKueue",
-        "integrations.frameworks: pod",
+        "integrations.frameworks: ray.io/rayservice",
     ]
 
 

@@ -51,11 +51,13 @@ class Live:
         self.store, self.faults = store, FaultyStore(store)
 
     @asynccontextmanager
-    async def running(self):
+    async def running(self, *parts, configuration=None):
+        """Each of `parts` is made from the store and the followers, and runs beside the controller."""
         self.followers = Followers(self.faults)
-        controller = Controller(self.faults, self.followers, Configuration())
+        controller = Controller(self.faults, self.followers, configuration or Configuration())
+        beside = [part(self.faults, self.followers) for part in parts]
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each.run()) for each in (self.followers, controller)]
+            tasks = [group.create_task(each.run()) for each in (self.followers, controller, *beside)]
             yield controller
             for task in tasks:
                 task.cancel()

@@ -1,0 +1,1 @@
+"""Makes a placement come true, by pinning each gated pod to its domain."""

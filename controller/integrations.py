@@ -1,0 +1,26 @@
+"""Everything beside the engine that turns jobs into Workloads, and admissions into running pods."""
+
+import asyncio
+
+from controller.enforcement.enforcer import Enforcer
+from controller.events import EventRecorder
+from controller.follower import Followers
+from controller.jobs.frameworks import enabled_adapters
+from controller.jobs.reconciler import JobReconciler
+from controller.provisioning.reconciler import ProvisioningReconciler
+from controller.stores.port import Store
+from crds.configuration import Configuration
+
+
+class Integrations:
+    def __init__(
+        self, store: Store, followers: Followers, events: EventRecorder, configuration: Configuration
+    ) -> None:
+        self.adapters = enabled_adapters(configuration)
+        self.jobs = JobReconciler(store, followers, events, configuration, self.adapters)
+        self._parts = (self.jobs, Enforcer(store, followers), ProvisioningReconciler(store, followers))
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for part in self._parts:
+                tasks.create_task(part.run())

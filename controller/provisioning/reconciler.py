@@ -1,0 +1,244 @@
+"""Keeps a ProvisioningRequest for each Workload that holds quota, and reports its fate to the check."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+
+from admission.conditions import ADMITTED, EVICTED
+from admission.tracked import holds_quota
+from controller.follower import Followers
+from controller.jobs.work_queue import WorkQueue
+from controller.provisioning.answers import answer_to
+from controller.provisioning.requests import (
+    POD_TEMPLATE,
+    PROVISIONING_REQUEST,
+    RESERVED_AT,
+    Order,
+    order_for,
+    request_name,
+)
+from controller.stores.port import (
+    AlreadyExists,
+    Change,
+    Conflict,
+    KindNotServed,
+    NotFound,
+    Rejected,
+    Store,
+    StoreError,
+)
+from crds import kinds
+from crds.errors import InvalidInput
+from crds.kinds import Body, Key, Kind
+from crds.meta import format_time
+from crds.provisioning import CONTROLLER_NAME, ProvisioningRequestConfig, ProvisioningRequestConfigSpec
+from crds.registry import parse_as
+from crds.workload import Workload
+
+log = logging.getLogger(__name__)
+
+WORKERS = 4
+RECHECK_SECONDS = 10.0
+
+
+class ProvisioningReconciler:
+    """The queue holds Workloads, and AdmissionChecks, whose keys have no namespace."""
+
+    def __init__(self, store: Store, followers: Followers) -> None:
+        self._store, self._followers = store, followers
+        self._settings: defaultdict[Kind, dict[str, Body]] = defaultdict(dict)
+        self._workloads: dict[Key, Body] = {}
+        self._requests: defaultdict[Key, dict[str, Body]] = defaultdict(dict)
+        self._workload_of: dict[Key, Key] = {}
+        self._queue: WorkQueue[Key] = WorkQueue()
+        for kind in (kinds.ADMISSION_CHECK, kinds.PROVISIONING_REQUEST_CONFIG, kinds.RESOURCE_FLAVOR):
+            followers.of(kind).subscribe(partial(self._on_setting, kind))
+        followers.of(kinds.WORKLOAD).subscribe(self._on_workload)
+        followers.of(PROVISIONING_REQUEST).subscribe(self._on_request)
+
+    async def run(self) -> None:
+        await self._followers.synced()
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(WORKERS):
+                tasks.create_task(self._work())
+
+    def _on_setting(self, kind: Kind, change: Change) -> None:
+        name = change.body["metadata"]["name"]
+        self._settings[kind].pop(name, None)
+        if change.type != "DELETED":
+            self._settings[kind][name] = change.body
+        if checks := self._our_checks():
+            for key in (*(Key("", check) for check in checks), *self._workloads):
+                self._queue.add(key)
+
+    def _on_workload(self, change: Change) -> None:
+        key = Key.of(change.body)
+        self._workloads.pop(key, None)
+        if change.type != "DELETED" and change.body.get("status", {}).get("admissionChecks"):
+            self._workloads[key] = change.body
+        if key in self._workloads or key in self._requests:
+            self._queue.add(key)
+
+    def _on_request(self, change: Change) -> None:
+        key = Key.of(change.body)
+        if former := self._workload_of.pop(key, None):
+            del self._requests[former][key.name]
+            if not self._requests[former]:
+                del self._requests[former]
+            self._queue.add(former)
+        if change.type != "DELETED" and (owner := _owner(change.body)):
+            self._workload_of[key] = workload = Key(key.namespace, owner["name"])
+            self._requests[workload][key.name] = change.body
+            self._queue.add(workload)
+
+    def _our_checks(self) -> dict[str, Body]:
+        checks = self._settings[kinds.ADMISSION_CHECK].items()
+        return {
+            name: body
+            for name, body in checks
+            if body.get("spec", {}).get("controllerName") == CONTROLLER_NAME
+        }
+
+    def _config_of(self, check: Body) -> ProvisioningRequestConfigSpec | str:
+        """Or what is wrong with it."""
+        named, kind = check["spec"].get("parameters") or {}, kinds.PROVISIONING_REQUEST_CONFIG
+        if (named.get("apiGroup"), named.get("kind")) != (kind.group, kind.name):
+            return f"spec.parameters must name a {kind.name} of {kind.group}"
+        if (body := self._settings[kind].get(named["name"])) is None:
+            return f"spec.parameters names {kind.name} {named['name']}, which does not exist; create it"
+        try:
+            return parse_as(ProvisioningRequestConfig, body).spec
+        except InvalidInput as invalid:
+            return f"{kind.name} {named['name']} is invalid: {invalid.problems[0]}"
+
+    async def _work(self) -> None:
+        while True:
+            key = await self._queue.take()
+            try:
+                again_in = await (self._serve_workload(key) if key.namespace else self._mark_check(key))
+            except Exception as error:  # One Workload that cannot be handled must not stop the others.
+                if not isinstance(error, Conflict | NotFound):
+                    log.warning(
+                        "Provisioning for %s: %s", key, error, exc_info=not isinstance(error, StoreError)
+                    )
+                self._queue.failed(key)
+            else:
+                self._queue.done(key, again_in)
+
+    async def _mark_check(self, key: Key) -> None:
+        if (check := self._our_checks().get(key.name)) is None:
+            return
+        config = self._config_of(check)
+        if isinstance(config, str):
+            wanted = {"type": "Active", "status": "False", "reason": "BadParametersRef", "message": config}
+        else:
+            wanted = {
+                "type": "Active",
+                "status": "True",
+                "reason": "Active",
+                "message": "It can ask for nodes",
+            }
+        conditions = check.get("status", {}).get("conditions") or []
+        if not any(wanted.items() <= each.items() for each in conditions):
+            others = [each for each in conditions if each["type"] != "Active"]
+            await self._write(kinds.ADMISSION_CHECK, check, {"conditions": [*others, _dated(wanted)]})
+
+    async def _serve_workload(self, key: Key) -> float | None:
+        body, workload = self._workloads.get(key), None
+        with suppress(InvalidInput):
+            workload = parse_as(Workload, body) if body else None
+        wanted: set[str] = set()
+        refused = False
+        if body and workload and holds_quota(workload) and not workload.holds(EVICTED):
+            stored, states = body["status"]["admissionChecks"], []
+            for state in stored:
+                attempt = state.get("retryCount", 0) + 1
+                wanted.add(request_name(key.name, state["name"], attempt))
+                try:
+                    answer = await self._answer(workload, body, state, attempt)
+                except (Rejected, KindNotServed) as error:
+                    answer, refused = (
+                        {"state": "Pending", "message": f"No ProvisioningRequest can be made: {error}"},
+                        True,
+                    )
+                states.append(state if answer.items() <= state.items() else _changed(state, answer))
+            if states != stored:
+                await self._write(kinds.WORKLOAD, body, {"admissionChecks": states})
+        for name, request in list(self._requests.get(key, {}).items()):
+            if name not in wanted or not _belongs_to(request, workload):
+                await self._withdraw(request)
+        return RECHECK_SECONDS if refused else None
+
+    async def _answer(self, workload: Workload, body: Body, state: Body, attempt: int) -> Body:
+        check = self._our_checks().get(state["name"])
+        if check is None or state["state"] in ("Retry", "Rejected"):
+            return {}
+        if isinstance(config := self._config_of(check), str):
+            return {"message": config} if state["state"] == "Pending" else {}
+        name = request_name(workload.key.name, state["name"], attempt)
+        order = order_for(name, workload, body, config, self._settings[kinds.RESOURCE_FLAVOR])
+        if order is None:
+            return {"state": "Ready", "message": "No pod set needs provisioning"}
+        request = self._requests.get(workload.key, {}).get(name)
+        if request and _belongs_to(request, workload):
+            answer = answer_to(request, order.pod_sets, attempt, config, workload.holds(ADMITTED))
+            # What a Ready check has told the pods is frozen.
+            return {} if state["state"] == "Ready" and answer["state"] in ("Ready", "Pending") else answer
+        if request is None and state["state"] == "Pending":
+            await self._place(order)
+        return {}
+
+    async def _place(self, order: Order) -> None:
+        for template in order.templates:
+            with suppress(AlreadyExists):
+                await self._store.create(POD_TEMPLATE, template)
+        with suppress(AlreadyExists):
+            await self._store.create(PROVISIONING_REQUEST, order.request)
+
+    async def _withdraw(self, request: Body) -> None:
+        """The templates go first, since only the request records their names."""
+        key, uid = Key.of(request), request["metadata"]["uid"]
+        for pod_set in request["spec"].get("podSets", ()):
+            with suppress(NotFound):
+                await self._store.delete(POD_TEMPLATE, Key(key.namespace, pod_set["podTemplateRef"]["name"]))
+        with suppress(NotFound):
+            await self._store.delete(PROVISIONING_REQUEST, key, uid=uid)
+
+    async def _write(self, kind: Kind, body: Body, status: Body) -> None:
+        version = body["metadata"]["resourceVersion"]
+        written = await self._store.patch(
+            kind, Key.of(body), {"status": status}, version=version, status=True
+        )
+        self._followers.of(kind).offer(written)
+
+
+def _owner(request: Body) -> Body | None:
+    owners = request["metadata"].get("ownerReferences") or ()
+    return next(
+        (
+            each
+            for each in owners
+            if each["kind"] == "Workload" and each["apiVersion"].startswith(kinds.KUEUE_GROUP)
+        ),
+        None,
+    )
+
+
+def _belongs_to(request: Body, workload: Workload | None) -> bool:
+    """To this Workload, and to its present reservation: an earlier one may have had other flavors."""
+    owner, reserved = _owner(request), workload and workload.condition("QuotaReserved")
+    if not (owner and workload and reserved and owner["uid"] == workload.metadata.uid):
+        return False
+    noted = (request["metadata"].get("annotations") or {}).get(RESERVED_AT)
+    return noted in (None, format_time(reserved.last_transition_time))
+
+
+def _changed(state: Body, answer: Body) -> Body:
+    return state | (answer if answer.get("state", state["state"]) == state["state"] else _dated(answer))
+
+
+def _dated(fields: Body) -> Body:
+    return fields | {"lastTransitionTime": format_time(time.time())}
