@@ -5,7 +5,7 @@ import secrets
 import ssl
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -70,10 +70,18 @@ class Plane:
 
 
 @contextmanager
-def running_plane(assets: Path, folder: Path, crds: str, *, with_pods: bool = False) -> Iterator[Plane]:
+def running_plane(
+    assets: Path,
+    folder: Path,
+    crds: str,
+    *,
+    with_pods: bool = False,
+    api_server_flags: Mapping[str, object] | None = None,
+) -> Iterator[Plane]:
     """Run etcd and the API server from `assets`, with their data and logs in `folder`, serving `crds`.
 
     `with_pods` adds what turns a Job into pods, binds them to Nodes, and cleans up after a deletion.
+    `api_server_flags` are named without their dashes, and replace defaults of the same name.
     """
     plane = Plane(assets, folder)
     _write_credentials(plane)
@@ -85,7 +93,7 @@ def running_plane(assets: Path, folder: Path, crds: str, *, with_pods: bool = Fa
             plane.processes[program] = stack.enter_context(Process(command, folder / f"{program}.log"))
 
         start("etcd", _etcd_flags(folder, etcd))
-        start("kube-apiserver", _api_server_flags(plane, etcd))
+        start("kube-apiserver", {**_api_server_flags(plane, etcd), **(api_server_flags or {})})
         plane.wait_until_ready()
         # Before the garbage collector starts, which would otherwise take half a minute to discover them.
         plane.install_crds(crds)
