@@ -58,11 +58,12 @@ def test_system_namespaces_are_not_managed(load):
 
 def test_each_setting_without_effect_is_named(load):
     _, warnings = load(
-        "webhook: {port: 9443}\nresources: {deviceClassMappings: [{name: a, deviceClassNames: [c], sources: [{}]}]}\n"
+        "metrics: {bindAddress: a}\n"
+        "resources: {deviceClassMappings: [{name: a, deviceClassNames: [c], sources: [{}]}]}\n"
         "integrations: {frameworks: [batch/job, ray.io/rayservice]}\nfeatureGates: {MultiKueue: true}\n"
     )
     assert [line.split(".yaml: ")[1].split(" is ignored")[0] for line in warnings] == [
-        "webhook",
+        "metrics",
         "resources.deviceClassMappings[0].sources",
         "featureGates.MultiKueue",
         "integrations.frameworks: ray.io/rayservice",
