@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from crds import kinds
 from crds.checks import AdmissionCheck
 from crds.core import LimitRange, Namespace, Node, Pod, PriorityClass, RuntimeClass
+from crds.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from crds.errors import InvalidInput
 from crds.explain import explain
 from crds.flavors import ResourceFlavor, Topology
@@ -36,6 +37,10 @@ MODELS: dict[Kind, type[Resource]] = {
     kinds.LIMIT_RANGE: LimitRange,
     kinds.RUNTIME_CLASS: RuntimeClass,
     kinds.PRIORITY_CLASS: PriorityClass,
+    kinds.DEVICE_CLASS: DeviceClass,
+    kinds.RESOURCE_SLICE: ResourceSlice,
+    kinds.RESOURCE_CLAIM: ResourceClaim,
+    kinds.RESOURCE_CLAIM_TEMPLATE: ResourceClaimTemplate,
 }
 _M = TypeVar("_M", bound=Model)
 
