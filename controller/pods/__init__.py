@@ -1,0 +1,1 @@
+"""Plain pods and pod groups, and through them Deployments, StatefulSets and LeaderWorkerSets."""
