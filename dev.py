@@ -2,6 +2,7 @@
 """Run Muster or its checks from a checkout, setting up `.venv` first. Needs only Python.
 
 python3 dev.py demo [ARGS]    run `muster demo`
+python3 dev.py sandbox        run `muster sandbox`
 python3 dev.py test [ARGS]    run the tests; ARGS go to pytest
 python3 dev.py lint           run ruff, mypy and import-linter
 python3 dev.py lock           resolve pyproject.toml into locks/
@@ -18,6 +19,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 OLDEST_PYTHON = (3, 11)
+MUSTER_COMMANDS = ("demo", "sandbox")
 
 
 def run(program: str, *arguments: str) -> None:
@@ -25,6 +27,14 @@ def run(program: str, *arguments: str) -> None:
     done = subprocess.run([str(BIN / program), *arguments], cwd=ROOT, env=os.environ | {"PATH": path})
     if done.returncode:
         sys.exit(done.returncode)
+
+
+def become(program: str, *arguments: str) -> None:
+    """As `run`, but the program gets the signals, and all the time it needs to clean up after Ctrl+C."""
+    if os.name == "nt":
+        run(program, *arguments)
+    else:
+        os.execv(BIN / program, [program, *arguments])
 
 
 def install(lock: str) -> None:
@@ -54,11 +64,11 @@ def main() -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit("Muster needs Python 3.11 or later.")
     command, *arguments = sys.argv[1:] or [""]
-    if command not in ("demo", "test", "lint", "lock"):
+    if command not in (*MUSTER_COMMANDS, "test", "lint", "lock"):
         sys.exit(__doc__)
-    install("runtime" if command == "demo" else "dev")
-    if command == "demo":
-        run("muster", "demo", *arguments)
+    install("runtime" if command in MUSTER_COMMANDS else "dev")
+    if command in MUSTER_COMMANDS:
+        become("muster", command, *arguments)
     elif command == "test":
         run("pytest", *arguments)
     elif command == "lint":

@@ -4,9 +4,10 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from cli.sandbox.binaries import control_plane_binaries
+from cli.sandbox.errors import UnsupportedPlatform
+from cli.sandbox.plane import running_plane
 from crds.definitions import render
-from tests.support.binaries import UnsupportedPlatform, control_plane_binaries
-from tests.support.plane import running_plane
 from tests.support.shared import CHECKOUT, shared_folder
 
 
@@ -50,7 +51,7 @@ def plane(plane_assets):
 
 @pytest.fixture(scope="module")
 def plane_with_pods(plane_assets):
-    """As `plane`, with kube-scheduler and the Job, garbage and namespace controllers."""
+    """As `plane`, with kube-scheduler and the controllers that make and collect pods."""
     with _plane_with_crds(plane_assets, with_pods=True) as started:
         yield started
 

@@ -1,0 +1,64 @@
+"""A sandbox in a terminal: its progress, its instructions, its live lines and its ways of ending."""
+
+import shlex
+import signal
+import time
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from cli.errors import CommandFailed
+from cli.sandbox import fleet
+from cli.sandbox.binaries import cache_folder, control_plane_binaries
+from cli.sandbox.cluster import Sandbox, running_sandbox
+from cli.sandbox.errors import PlaneError
+from cli.terminal import say
+
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_CHECK_SECONDS = 0.5
+
+
+def run_until_stopped() -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt)
+    lines: SimpleQueue[str] = SimpleQueue()
+    try:
+        assets = control_plane_binaries(cache_folder(), _progress)
+        with running_sandbox(assets, _progress, lines.put) as sandbox:
+            say(_instructions(sandbox))
+            while True:
+                with suppress(Empty):
+                    line = lines.get(timeout=_CHECK_SECONDS)
+                    say(f"{time.strftime('%H:%M:%S')} {line}")
+                sandbox.check()
+    except KeyboardInterrupt:
+        say("\nThe sandbox has stopped, and its files are removed.")
+    except (PlaneError, OSError) as error:
+        raise CommandFailed(str(error)) from None
+
+
+def _interrupt(_number: int, _frame: object) -> None:
+    # A second Ctrl+C must not cut the clean-up short.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _progress(step: str) -> None:
+    say(f"{step} ...")
+
+
+def _instructions(sandbox: Sandbox) -> str:
+    plane = sandbox.plane
+    return f"""
+The sandbox is ready. In another terminal:
+
+  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}
+  alias kubectl={shlex.quote(str(plane.assets / "kubectl"))}
+  kubectl create -f examples/sandbox/train.yaml
+
+Nodes:  {fleet.SUMMARY}
+Queues: research and production, which own half each
+Logs:   {plane.folder}
+
+Pods only pretend to run. Ctrl+C stops everything.
+"""
