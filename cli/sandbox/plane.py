@@ -172,7 +172,7 @@ def _api_server_flags(plane: Plane, etcd: str) -> dict[str, object]:
         "token-auth-file": plane.folder / "tokens.csv",
         "authorization-mode": "RBAC",
         "service-account-issuer": plane.server,
-        "service-account-key-file": key,
+        "service-account-key-file": plane.certificate,
         "service-account-signing-key-file": key,
         "service-cluster-ip-range": "192.0.2.0/24",
         # The reconciler refuses to publish a loopback address.
