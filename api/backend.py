@@ -10,6 +10,7 @@ from fastapi import Depends, HTTPException, Request
 
 from controller.stores.port import NotFound, Store
 from controller.stores.sql import Applied, Lookup
+from crds.configuration import Configuration
 from crds.kinds import Body, Key, Kind
 
 ApplyAll = Callable[[list[tuple[Kind, Body]], Callable[[Lookup], None]], Awaitable[list[Applied]]]
@@ -21,6 +22,7 @@ class Backend:
     apply_all: ApplyAll
     """Writes many objects in one transaction: the one need that the store port does not meet."""
     is_ready: Callable[[], bool]
+    configuration: Configuration = field(default_factory=Configuration)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
 

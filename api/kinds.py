@@ -1,6 +1,7 @@
 """The kinds that the API serves, and the paths at which it serves them."""
 
 from crds import kinds
+from crds.job_kinds import JOBS
 from crds.kinds import Kind
 
 PREFIX = "/api/v1"
@@ -21,6 +22,12 @@ WRITABLE = (
     kinds.LIMIT_RANGE,
     kinds.RUNTIME_CLASS,
     kinds.PRIORITY_CLASS,
+    kinds.PROVISIONING_REQUEST_CONFIG,
+    kinds.DEVICE_CLASS,
+    kinds.RESOURCE_SLICE,
+    kinds.RESOURCE_CLAIM_TEMPLATE,
+    kinds.RESOURCE_CLAIM,
+    *JOBS,
 )
 READABLE = (*WRITABLE, kinds.EVENT)
 

@@ -13,7 +13,11 @@ from crds.merge_patch import merged
 
 async def with_priorities(store: Store, manifests: Sequence[Manifest]) -> list[Manifest]:
     """A class among `manifests` counts before a stored one, since it is about to replace it."""
-    sent = {(m.kind, Key.of(m.body)): m.body for m in manifests if m.kind != WORKLOAD}
+    sent = {
+        (m.kind, Key.of(m.body)): m.body
+        for m in manifests
+        if m.kind in (PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS)
+    }
 
     async def resolved(manifest: Manifest) -> Manifest:
         reference = manifest.body["spec"].get("priorityClassRef") if manifest.kind == WORKLOAD else None

@@ -15,6 +15,8 @@ from api.backend import Backend
 from api.tokens import stored_token
 from controller.core import Controller
 from controller.follower import Followers
+from controller.jobs.frameworks import enabled_adapters
+from controller.jobs.reconciler import JobReconciler
 from controller.stores.sql import open_sql
 from crds.configuration import Configuration
 
@@ -64,12 +66,17 @@ async def embedded_server(
             token = token or stored_token(folder)
             followers = Followers(store)
             controller = Controller(store, followers, _for_runners(configuration), post_events=False)
-            backend = Backend(store, store.apply, lambda: controller.ready.is_set() and followers.healthy)
+            adapters = enabled_adapters(configuration)
+            jobs = JobReconciler(store, followers, controller.events, configuration, adapters, embedded=True)
+            backend = Backend(
+                store, store.apply, lambda: controller.ready.is_set() and followers.healthy, configuration
+            )
             http = _http_server(backend, token)
             serving = asyncio.create_task(http.serve([listener]), name="HTTP server")
             deciding = [
                 asyncio.create_task(followers.run(), name="watch on the store"),
                 asyncio.create_task(controller.run(), name="controller"),
+                asyncio.create_task(jobs.run(), name="job reconciler"),
             ]
             server = Server(f"http://{_HOST}:{listener.getsockname()[1]}", token, [serving, *deciding])
             try:

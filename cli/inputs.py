@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from api.kinds import READABLE
+from api.kinds import JOBS, READABLE
 from cli.errors import CommandFailed, Exit
 from crds.kinds import Kind
 
@@ -15,9 +15,17 @@ KindName = Annotated[
 Namespace = Annotated[str, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")]
 
 
+def job_kind_named(name: str) -> Kind | None:
+    return next((kind for kind in JOBS if _goes_by(kind, name)), None)
+
+
+def _goes_by(kind: Kind, name: str) -> bool:
+    return name.lower() in (kind.name.lower(), kind.plural, *kind.short_names)
+
+
 def kind_named(name: str) -> Kind:
     for kind in READABLE:
-        if name.lower() in (kind.name.lower(), kind.plural, *kind.short_names):
+        if _goes_by(kind, name):
             return kind
     known = ", ".join(kind.plural for kind in READABLE)
     raise CommandFailed(f"There is no kind {name!r}. Use one of {known}.", Exit.BAD_INPUT)

@@ -1,11 +1,15 @@
 """Where a submission goes, and waiting for its admission."""
 
+from itertools import chain
+
 from api.kinds import DEFAULT_NAMESPACE
 from cli.client import Client, File
 from cli.errors import CommandFailed, Exit
 from cli.summaries import State, summarize
 from cli.terminal import say
+from crds import labels
 from crds.errors import InvalidInput
+from crds.job_kinds import DEFAULT_QUEUE, JOBS
 from crds.kinds import WORKLOAD, Body, Key
 from crds.manifests import read_manifests
 
@@ -14,15 +18,19 @@ def queue_for(file: File, namespace: str | None, queue: str | None) -> Key:
     """The LocalQueue that the flags name, or else the manifest."""
     source, content = file
     try:
-        bodies = [manifest.body for manifest in read_manifests(content, source)]
+        manifests = read_manifests(content, source)
     except InvalidInput as invalid:
         raise CommandFailed(str(invalid), Exit.BAD_INPUT) from None
 
-    def written(part: str, field: str) -> str | None:
-        fields = bodies[0].get(part) if bodies else None
-        return str(fields[field]) if isinstance(fields, dict) and fields.get(field) else None
+    def written(*path: str) -> str | None:
+        value: object = manifests[0].body if manifests else None
+        for field in path:
+            value = value.get(field) if isinstance(value, dict) else None
+        return str(value) if value else None
 
-    name = queue or written("spec", "queueName")
+    name = queue or written("spec", "queueName") or written("metadata", "labels", labels.QUEUE_NAME)
+    if name is None and manifests and manifests[0].kind in JOBS:
+        name = DEFAULT_QUEUE
     if name is None:
         raise CommandFailed(
             "Name a LocalQueue with --queue. `muster get queues -A` lists them.", Exit.BAD_INPUT
@@ -33,7 +41,9 @@ def queue_for(file: File, namespace: str | None, queue: str | None) -> Key:
 def wait_for_admission(client: Client, submitted: Body) -> None:
     """Prints each new reason for waiting, and then where the Workload may run."""
     key, reason = Key.of(submitted), ""
-    for event in client.watch(WORKLOAD, key.namespace, submitted["metadata"]["resourceVersion"]):
+    changes = client.watch(WORKLOAD, key.namespace, submitted["metadata"]["resourceVersion"])
+    first: Body = {"type": "ADDED", "object": submitted}
+    for event in chain([first], changes):
         if Key.of(event["object"]) != key:
             continue
         if event["type"] == "DELETED":

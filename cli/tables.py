@@ -1,10 +1,15 @@
 """The columns that `muster get` shows for each kind."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
-from cli.summaries import quota_use, summarize
-from crds import kinds
+from cli.summaries import State, quota_use, summarize
+from controller.jobs.frameworks import ADAPTERS
+from controller.jobs.operated import reported_outcome
+from controller.jobs.ownership import workload_key
+from crds import kinds, labels
 from crds.core import Node
+from crds.job_kinds import JOBS, framework_name
 from crds.kinds import Body, Kind
 
 Row = dict[str, str]
@@ -67,6 +72,20 @@ def _workload(body: Body) -> Row:
     }
 
 
+def _job(kind: Kind, body: Body) -> Row:
+    adapter = ADAPTERS[framework_name(kind)]
+    if outcome := reported_outcome(body):
+        state = str(State.SUCCEEDED if outcome.succeeded else State.FAILED)
+    else:
+        state = "Suspended" if adapter.is_suspended(body) else "Running"
+    return {
+        "QUEUE": _at(body, "metadata", "labels", labels.QUEUE_NAME),
+        "STATE": state,
+        "PODS": str(sum(role.count for role in adapter.roles(body))),
+        "WORKLOAD": workload_key(kind, body).name,
+    }
+
+
 def _cluster_queue(body: Body) -> Row:
     uses = quota_use(body)
     return {
@@ -90,8 +109,8 @@ def _local_queue(body: Body) -> Row:
 
 
 def _flavor(body: Body) -> Row:
-    labels = body.get("spec", {}).get("nodeLabels", {})
-    return {"TOPOLOGY": _at(body, "spec", "topologyName"), "NODE LABELS": _pairs(labels)}
+    selector = body.get("spec", {}).get("nodeLabels", {})
+    return {"TOPOLOGY": _at(body, "spec", "topologyName"), "NODE LABELS": _pairs(selector)}
 
 
 def _node(body: Body) -> Row:
@@ -131,6 +150,7 @@ def _created(body: Body) -> Row:
 
 _COLUMNS: dict[Kind, Callable[[Body], Row]] = {
     kinds.WORKLOAD: _workload,
+    **{kind: partial(_job, kind) for kind in JOBS},
     kinds.CLUSTER_QUEUE: _cluster_queue,
     kinds.LOCAL_QUEUE: _local_queue,
     kinds.RESOURCE_FLAVOR: _flavor,

@@ -7,18 +7,18 @@ import typer
 from api.kinds import DEFAULT_NAMESPACE
 from cli.errors import CommandFailed, Exit
 from cli.gang import Gang
-from cli.inputs import Namespace, read_file
+from cli.inputs import Namespace, job_kind_named, read_file
 from cli.terminal import complain, say
 from crds.kinds import Body, Key
 
-WorkloadName = Annotated[str, typer.Argument(metavar="NAME", help="The Workload.")]
+WorkloadName = Annotated[str, typer.Argument(metavar="NAME", help="The Workload, or its job as KIND/NAME.")]
 
 
 def submit(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The new Workload's name.")] = None,
     file: Annotated[
         str | None,
-        typer.Option("--file", "-f", metavar="FILE", help="A Workload manifest, in place of flags."),
+        typer.Option("--file", "-f", metavar="FILE", help="A Workload or job manifest, in place of flags."),
     ] = None,
     queue: Annotated[
         str | None, typer.Option("--queue", "-q", metavar="NAME", help="The LocalQueue.")
@@ -44,7 +44,7 @@ def submit(
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return once the Workload is admitted.")] = False,
 ) -> None:
-    """Submit a Workload to a LocalQueue.
+    """Submit a Workload or a job to a LocalQueue.
 
     For example: muster submit train --queue main --gpus 64 --per-node 8 --within rack
     """
@@ -90,7 +90,11 @@ def finish(
 
 def _report(key: Key, what: str, details: Body | None, result: str) -> None:
     from cli.client import from_environment
+    from controller.jobs.ownership import workload_key
 
     with from_environment() as client:
+        kind_name, _, name = key.name.partition("/")
+        if name and (kind := job_kind_named(kind_name)):
+            key = workload_key(kind, client.get(kind, Key(key.namespace, name)))
         client.report(key, what, details)
     say(f"Workload {key} {result}")

@@ -9,12 +9,14 @@ from crds.documents import read_documents
 from crds.errors import InvalidInput, Problem, shown
 from crds.explain import nearest
 from crds.fields import AnnotationKey, DnsLabel, LabelKey, LabelValue, Name
+from crds.jobs import JOB_MODELS
 from crds.kinds import Body, Kind
 from crds.meta import Model
 from crds.registry import MODELS, parse_as
 from crds.strict import read_strictly
 
-_KINDS = {kind.name: kind for kind in MODELS if kind != kinds.POD}
+_MODELS = MODELS | JOB_MODELS
+_KINDS = {kind.name: kind for kind in _MODELS if kind != kinds.POD}
 _MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 _UNSUPPORTED = {
     kinds.CLUSTER_QUEUE: [("spec", "concurrentAdmissionPolicy", "concurrent admission")],
@@ -161,7 +163,7 @@ def _identity_problems(kind: Kind, metadata: Body) -> Iterable[Problem]:
 
 
 def _checked(manifest: Manifest) -> tuple[Manifest, list[Problem]]:
-    reading = read_strictly(MODELS[manifest.kind], manifest.body)
+    reading = read_strictly(_MODELS[manifest.kind], manifest.body)
     problems = reading.problems
     if isinstance(metadata := reading.body.get("metadata"), dict):
         if not manifest.kind.namespaced:

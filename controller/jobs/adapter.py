@@ -1,9 +1,9 @@
 """What Muster must know of one kind of job. An adapter translates; it never decides or calls the API."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
 
 from crds.kinds import Body, Kind
 
@@ -17,6 +17,12 @@ class Role:
     count: int
     path: str
     index_label: str | None = None
+    sub_group_label: str | None = None
+    sub_groups: int = 1
+    exclusive: str | None = None
+    """The level of which each subgroup wants a domain to itself."""
+    required_level: str | None = None
+    """The level that the job asks for in a field of its own. An annotation on the template comes first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,30 +48,54 @@ class Activity(Enum):
     INACTIVE = auto()
 
 
-class JobAdapter(Protocol):
+class JobAdapter(ABC):
     """A change may take several writes. Methods that return an Edit give the next one, and are asked again
     after it; a status edit only ever prepares for the edit that makes the change."""
 
-    @property
-    def kind(self) -> Kind: ...
+    kind: Kind
 
+    @abstractmethod
     def roles(self, job: Body) -> list[Role]: ...
+
+    @abstractmethod
+    def activity(self, job: Body) -> Activity: ...
+
+    @abstractmethod
+    def pods_ready(self, job: Body) -> bool: ...
+
+    @abstractmethod
+    def outcome(self, job: Body) -> Outcome | None: ...
+
+    @abstractmethod
+    def rewrite(self, job: Body, roles: Sequence[Role], *, start: bool) -> Edit:
+        """Give a suspended job these templates and counts, and let it run if `start`."""
+
+    def ignores(self, job: Body) -> bool:
+        """Whether the job runs on pods that are not its own, and so needs no quota."""
+        return False
+
+    def check(self, job: Body) -> None:
+        """Raises InvalidInput if a job that its own controller would accept cannot be queued."""
+        return
 
     def min_count(self, job: Body, role: Role) -> int | None:
         """The fewest pods the role may start with, if it accepts fewer than all. Raises InvalidInput."""
+        return None
 
-    def is_suspended(self, job: Body) -> bool: ...
-
-    def activity(self, job: Body) -> Activity: ...
-
-    def pods_ready(self, job: Body) -> bool: ...
+    def gang_annotations(self, job: Body) -> dict[str, str]:
+        """Annotations for the Workload that follow from the job's own fields."""
+        return {}
 
     def pods_needed(self, job: Body) -> dict[str, int]:
         """The most pods that a role can still use, for roles in which some pod is done for good."""
+        return {}
 
-    def outcome(self, job: Body) -> Outcome | None: ...
+    def is_suspended(self, job: Body) -> bool:
+        return bool(job["spec"].get("suspend"))
 
-    def suspend(self, job: Body) -> Edit: ...
+    def suspension(self, suspended: bool) -> Body:
+        """The patch that sets the job's suspend flag."""
+        return {"spec": {"suspend": suspended}}
 
-    def rewrite(self, job: Body, roles: Sequence[Role], *, start: bool) -> Edit:
-        """Give a suspended job these templates and counts, and let it run if `start`."""
+    def suspend(self, job: Body) -> Edit:
+        return Edit(self.suspension(True))

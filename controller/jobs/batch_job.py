@@ -1,14 +1,21 @@
 """The adapter for batch/v1 Jobs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from controller.jobs.adapter import Activity, Edit, Outcome, Role
+import orjson
+
+from controller.jobs.adapter import Activity, Edit, JobAdapter, Outcome, Role
 from controller.jobs.fields import annotation_field, annotations_of, labels_of, refusal, whole_number
+from controller.jobs.operated import outcome_by_condition, true_condition
+from controller.native.job_scheduling import from_job
 from crds import labels
+from crds.errors import InvalidInput
+from crds.gang_annotations import DISRUPTION_MODE, SHARED_CLAIMS
 from crds.kinds import JOB, Body
 from crds.merge_patch import difference, merged
 
-_INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
+INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 # The API server adds these to every template. They say which Job a pod belongs to, not what it needs.
 _IDENTITY_LABELS = (
     "batch.kubernetes.io/controller-uid",
@@ -18,19 +25,35 @@ _IDENTITY_LABELS = (
 )
 
 
-class BatchJobAdapter:
+class BatchJobAdapter(JobAdapter):
     kind = JOB
 
     def roles(self, job: Body) -> list[Role]:
         spec = job["spec"]
         template = merged(spec["template"], {"metadata": {"labels": dict.fromkeys(_IDENTITY_LABELS)}})
-        index_label = _INDEX_LABEL if _is_indexed(spec) else None
-        return [Role("main", template, _pod_count(spec), "spec.template", index_label)]
+        index_label = INDEX_LABEL if _is_indexed(spec) else None
+        level = None
+        with suppress(InvalidInput):  # `check` reports it.
+            level = scheduling.required_level if (scheduling := from_job(job)) else None
+        return [Role("main", template, pod_count(spec), "spec.template", index_label, required_level=level)]
+
+    def check(self, job: Body) -> None:
+        from_job(job)
+
+    def gang_annotations(self, job: Body) -> dict[str, str]:
+        if (scheduling := from_job(job)) is None:
+            return {}
+        annotations = {DISRUPTION_MODE: "single"} if scheduling.single_disruption else {}
+        if claims := scheduling.shared_claims:
+            annotations[SHARED_CLAIMS] = orjson.dumps({"main": claims}, option=orjson.OPT_SORT_KEYS).decode()
+        return annotations
 
     def min_count(self, job: Body, role: Role) -> int | None:
         text = annotations_of(job).get(labels.JOB_MIN_PARALLELISM)
         if text is None:
-            return None
+            # The role has the full size even while the Job runs at a smaller one.
+            scheduling = from_job(merged(job, {"spec": {"parallelism": role.count, "completions": None}}))
+            return scheduling.min_count if scheduling else None
         field = annotation_field(labels.JOB_MIN_PARALLELISM)
         minimum = whole_number(text, field)
         if minimum >= role.count:
@@ -50,14 +73,11 @@ class BatchJobAdapter:
             )
         return minimum
 
-    def is_suspended(self, job: Body) -> bool:
-        return bool(job["spec"].get("suspend"))
-
     def activity(self, job: Body) -> Activity:
         status = job.get("status", {})
         if status.get("active"):
             return Activity.ACTIVE
-        if not _condition(job, "Suspended"):
+        if not true_condition(job, "Suspended"):
             # The Job controller writes this field whenever it reports. Its counts may predate pods that
             # it has made since, so they mean nothing until it has also seen the suspension.
             if "uncountedTerminatedPods" in status:
@@ -70,7 +90,7 @@ class BatchJobAdapter:
         status = job.get("status", {})
         uncounted = status.get("uncountedTerminatedPods", {}).get("succeeded", ())
         ready: int = status.get("ready", 0) + len(uncounted) + _pods_done(status)
-        return ready >= _pod_count(job["spec"])
+        return ready >= pod_count(job["spec"])
 
     def pods_needed(self, job: Body) -> dict[str, int]:
         spec, done = job["spec"], _pods_done(job.get("status", {}))
@@ -78,17 +98,14 @@ class BatchJobAdapter:
         return {"main": max(wanted - done, 0)} if done else {}
 
     def outcome(self, job: Body) -> Outcome | None:
-        for ending in ("Complete", "Failed"):
-            if condition := _condition(job, ending):
-                return Outcome(ending == "Complete", condition.get("message") or f"The Job is {ending}")
-        return None
+        return outcome_by_condition(job, "Job", {"Complete": True, "Failed": False})
 
     def suspend(self, job: Body) -> Edit:
-        if _condition(job, "Suspended"):
+        if true_condition(job, "Suspended"):
             # Left from before the start. It would pass for the Job controller's answer to this suspension.
             others = [each for each in job["status"]["conditions"] if each["type"] != "Suspended"]
             return Edit({"status": {"conditions": others}}, status=True)
-        return Edit({"spec": {"suspend": True}})
+        return super().suspend(job)
 
     def rewrite(self, job: Body, roles: Sequence[Role], *, start: bool) -> Edit:
         if job.get("status", {}).get("startTime"):
@@ -99,14 +116,14 @@ class BatchJobAdapter:
         selected = (*_IDENTITY_LABELS, *spec.get("selector", {}).get("matchLabels", ()))
         kept = {"metadata": {"labels": {key: own[key] for key in selected if key in own}}}
         wanted = spec | {"template": merged(role.template, kept), "suspend": not start}
-        if role.count != _pod_count(spec):
+        if role.count != pod_count(spec):
             wanted["parallelism"] = role.count
             if _completions_follow(job):
                 wanted["completions"] = role.count
         return Edit({"spec": difference(spec, wanted)})
 
 
-def _pod_count(spec: Body) -> int:
+def pod_count(spec: Body) -> int:
     parallelism: int = spec.get("parallelism", 1)
     completions: int = spec.get("completions", parallelism)
     return min(parallelism, completions)
@@ -118,11 +135,6 @@ def _is_indexed(spec: Body) -> bool:
 
 def _completions_follow(job: Body) -> bool:
     return annotations_of(job).get(labels.JOB_COMPLETIONS_EQUAL_PARALLELISM, "").lower() == "true"
-
-
-def _condition(job: Body, name: str) -> Body | None:
-    conditions = job.get("status", {}).get("conditions", ())
-    return next((each for each in conditions if each["type"] == name and each["status"] == "True"), None)
 
 
 def _pods_done(status: Body) -> int:

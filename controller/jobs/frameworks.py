@@ -2,9 +2,27 @@
 
 from controller.jobs.adapter import JobAdapter
 from controller.jobs.batch_job import BatchJobAdapter
+from controller.jobs.job_set import JobSetAdapter
+from controller.jobs.kubeflow import KubeflowAdapter
+from controller.jobs.ray import RayClusterAdapter, RayJobAdapter
+from crds import job_kinds
 from crds.configuration import Configuration
 
-ADAPTERS: dict[str, JobAdapter] = {"batch/job": BatchJobAdapter()}
+ADAPTERS: dict[str, JobAdapter] = {
+    job_kinds.framework_name(adapter.kind): adapter
+    for adapter in (
+        BatchJobAdapter(),
+        JobSetAdapter(),
+        KubeflowAdapter(job_kinds.PYTORCH_JOB, "pytorchReplicaSpecs", "Master", "Worker"),
+        KubeflowAdapter(job_kinds.TF_JOB, "tfReplicaSpecs", "Chief", "Master", "PS", "Worker", "Evaluator"),
+        KubeflowAdapter(job_kinds.XGBOOST_JOB, "xgbReplicaSpecs", "Master", "Worker"),
+        KubeflowAdapter(job_kinds.PADDLE_JOB, "paddleReplicaSpecs", "Master", "Worker"),
+        KubeflowAdapter(job_kinds.JAX_JOB, "jaxReplicaSpecs", "Worker"),
+        KubeflowAdapter(job_kinds.MPI_JOB, "mpiReplicaSpecs", "Launcher", "Worker"),
+        RayJobAdapter(),
+        RayClusterAdapter(),
+    )
+}
 
 
 def enabled_adapters(configuration: Configuration) -> list[JobAdapter]:

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from admission import transitions
 from controller.jobs import templates, workloads
-from controller.jobs.adapter import Activity, Edit, JobAdapter, Role
+from controller.jobs.adapter import Activity, Edit, JobAdapter, Outcome, Role
 from controller.jobs.fields import label_field, labels_of
-from controller.jobs.ownership import controller_of, ownership
+from controller.jobs.operated import reported_outcome
+from controller.jobs.ownership import controller_of, ownership, prebuilt_key
 from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
 from controller.jobs.surroundings import Surroundings
 from crds import labels
@@ -38,28 +39,34 @@ class Situation:
         return self.adapter.roles(self.job)
 
     @property
+    def outcome(self) -> Outcome | None:
+        return reported_outcome(self.job) if self.around.embedded else self.adapter.outcome(self.job)
+
+    @property
+    def managed(self) -> bool:
+        return self.around.manages(self.job) and not self.adapter.ignores(self.job)
+
+    @property
     def suspended(self) -> bool:
         return self.adapter.is_suspended(self.job)
 
 
 def step_without_workload(at: Situation, prebuilt: Body | None = None) -> Step | None:
     """For a job that owns no Workload. `prebuilt` is the one it names, if that exists."""
-    if at.adapter.outcome(at.job) or not at.around.manages(at.job):
+    if at.outcome or not at.managed:
         return None
     if stop := _stop(at, None, "The job has not been admitted"):
         return stop
-    if key := workloads.prebuilt_key(at.job):
+    if key := prebuilt_key(at.job):
         return _adopt(at, key, prebuilt)
     try:
         spec = workloads.wanted_spec(at.adapter, at.job, at.roles, at.around)
+        workloads.check(spec, at.roles)
     except InvalidInput as invalid:
         return _complaint(*invalid.problems)
-    body = workloads.new_workload(at.adapter, at.job, spec, at.around)
+    annotations = workloads.wanted_annotations(at.adapter, at.job, at.roles, at.around)
+    body = workloads.new_workload(at.adapter, at.job, spec, annotations, at.around)
     return CreateWorkload(body, Notice("CreatedWorkload", f"Created Workload {Key.of(body)}"))
-
-
-def step_with_workload(at: Situation, workload: Body) -> Step | None:
-    return _Pair(at, workload).next_step()
 
 
 def step_without_job(workload: Body, now: float) -> Step | None:
@@ -71,7 +78,7 @@ def step_without_job(workload: Body, now: float) -> Step | None:
     return EditWorkload(workload, Edit(patch, status=True))
 
 
-class _Pair:
+class Pair:
     """A job and the Workload it owns."""
 
     def __init__(self, at: Situation, workload: Body) -> None:
@@ -83,7 +90,7 @@ class _Pair:
 
     def next_step(self) -> Step | None:
         at, state = self.at, self.state
-        if outcome := at.adapter.outcome(at.job):
+        if outcome := at.outcome:
             reason = "Succeeded" if outcome.succeeded else "Failed"
             return (
                 _let_go(self.workload) if state.holds("Finished") else self._finish(reason, outcome.message)
@@ -95,16 +102,16 @@ class _Pair:
         if self.reserved and (eviction := state.condition("Evicted")) and eviction.status == "True":
             return self._once_stopped(eviction.message or eviction.reason, self._release())
         # Taking the label off a job that has started does not free it from its quota.
-        if not (self.reserved and self.started) and not at.around.manages(at.job):
+        if not (self.reserved and self.started) and not at.managed:
             return self._withdraw("The job no longer asks for a queue")
         if not (self.admitted and self.running) and (stop := self._stop("The job has not been admitted")):
             return stop
-        return self._follow_prebuilt() if workloads.prebuilt_key(at.job) else self._follow_job()
+        return self._follow_prebuilt() if prebuilt_key(at.job) else self._follow_job()
 
     def _follow_job(self) -> Step | None:
-        at, current = self.at, self.workload["spec"]
+        at, current, roles = self.at, self.workload["spec"], self._original_roles()
         try:
-            wanted = workloads.wanted_spec(at.adapter, at.job, self._original_roles(), at.around, current)
+            wanted = workloads.wanted_spec(at.adapter, at.job, roles, at.around, current)
         except InvalidInput as invalid:
             # A slip in a label is no reason to kill running work, but nor does it excuse more pods. A
             # Workload left waiting would come to hold quota for a job that may not start.
@@ -113,7 +120,8 @@ class _Pair:
             return self._withdraw(str(invalid.problems[0]))
         if self.reserved and workloads.has_drifted(current, wanted):
             return self._withdraw("The job no longer matches its Workload")
-        if patch := workloads.catch_up(self.workload, at.job, wanted, reserved=self.reserved):
+        annotations = workloads.wanted_annotations(at.adapter, at.job, roles, at.around)
+        if patch := workloads.catch_up(self.workload, wanted, annotations, reserved=self.reserved):
             return EditWorkload(self.workload, Edit(patch))
         return self._run()
 
@@ -192,7 +200,7 @@ class _Pair:
         if self.started:
             return _stop(self.at, self.workload, why)
         # A job that never started and has left its queue is its user's to run.
-        return _stop(self.at, None, why) if self.at.around.manages(self.at.job) else None
+        return _stop(self.at, None, why) if self.at.managed else None
 
 
 def _stop(at: Situation, started_by: Body | None, why: str) -> Step | None:
@@ -206,7 +214,7 @@ def _stop(at: Situation, started_by: Body | None, why: str) -> Step | None:
 
 
 def _when(at: Situation, step: Step | None, *allowed: Activity) -> Step | None:
-    activity = at.adapter.activity(at.job)
+    activity = Activity.INACTIVE if at.around.embedded else at.adapter.activity(at.job)
     if activity is Activity.UNREPORTED:
         created = ObjectMeta.model_validate(at.job["metadata"]).creation_timestamp
         left = created + _FIRST_REPORT_SECONDS - at.now

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from controller.jobs.fields import labels_of
+from controller.jobs.fields import annotations_of, labels_of
 from crds import labels
 from crds.kinds import Body, Key, Kind
 
@@ -26,7 +26,22 @@ class Owner(NamedTuple):
 
 def workload_name(kind: Kind, name: str, uid: str) -> str:
     digest = hashlib.sha1("\n".join((kind.name, kind.group, name, uid)).encode(), usedforsecurity=False)
-    return f"{kind.name.lower()}-{name}"[:_LONGEST_PREFIX] + "-" + digest.hexdigest()[:_HASH_DIGITS]
+    # A part of a name cannot begin with a hyphen.
+    prefix = f"{kind.name.lower()}-{name}"[:_LONGEST_PREFIX].rstrip(".")
+    return f"{prefix}-{digest.hexdigest()[:_HASH_DIGITS]}"
+
+
+def prebuilt_key(job: Body) -> Key | None:
+    """The existing Workload that the job wants to run under."""
+    key = labels.PREBUILT_WORKLOAD_NAME
+    name = labels_of(job).get(key) or annotations_of(job).get(key)
+    return Key(job["metadata"]["namespace"], name) if name else None
+
+
+def workload_key(kind: Kind, job: Body) -> Key:
+    """Of the Workload that a stored job has, or is about to have."""
+    namespace, name = Key.of(job)
+    return prebuilt_key(job) or Key(namespace, workload_name(kind, name, job["metadata"]["uid"]))
 
 
 def ownership(kind: Kind, job: Body) -> Body:
@@ -42,8 +57,13 @@ def ownership(kind: Kind, job: Body) -> Body:
 
 def controller_of(body: Body) -> Body | None:
     return next(
-        (each for each in body["metadata"].get("ownerReferences", ()) if each.get("controller")), None
+        (each for each in body["metadata"].get("ownerReferences") or () if each.get("controller")), None
     )
+
+
+def is_of_kind(reference: Body, kind: Kind) -> bool:
+    """In whatever version."""
+    return (reference["kind"], reference["apiVersion"].rpartition("/")[0]) == (kind.name, kind.group)
 
 
 def owner_of(workload: Body, kinds: Iterable[Kind]) -> Owner | None:
@@ -57,6 +77,6 @@ def owner_of(workload: Body, kinds: Iterable[Kind]) -> Owner | None:
             name = key.name[len(kind.name) + 1 : -_HASH_DIGITS - 1]
             if uid and workload_name(kind, name, uid) == key.name:
                 return Owner(JobRef(kind, Key(key.namespace, name)), uid)
-        elif (reference["kind"], reference["apiVersion"].rpartition("/")[0]) == (kind.name, kind.group):
+        elif is_of_kind(reference, kind):
             return Owner(JobRef(kind, Key(key.namespace, reference["name"])), reference["uid"])
     return None

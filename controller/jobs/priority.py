@@ -23,7 +23,7 @@ def priority_fields(job: Body, roles: Sequence[Role], around: Surroundings, curr
         return _from_class(WORKLOAD_PRIORITY_CLASS, around.workload_priority_classes, name, field)
     classes = around.pod_priority_classes
     for role in roles:
-        if name := role.template["spec"].get("priorityClassName"):
+        if name := role.template.get("spec", {}).get("priorityClassName"):
             return _from_class(PRIORITY_CLASS, classes, name, f"{role.path}.spec.priorityClassName")
     # Kubernetes takes the lowest if a race has left several defaults.
     defaults = [(each["value"], name) for name, each in classes.items() if each.get("globalDefault")]

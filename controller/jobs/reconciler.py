@@ -11,13 +11,14 @@ from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.jobs import lifecycle
 from controller.jobs.adapter import Edit, JobAdapter
-from controller.jobs.fields import labels_of
+from controller.jobs.ancestry import has_managed_ancestor
+from controller.jobs.embedded import EmbeddedPair
 from controller.jobs.known import Known
-from controller.jobs.ownership import JobRef
+from controller.jobs.optional_kinds import follow_once_served
+from controller.jobs.ownership import JobRef, prebuilt_key
 from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
 from controller.jobs.surroundings import Surroundings
 from controller.jobs.work_queue import WorkQueue
-from controller.jobs.workloads import prebuilt_key
 from controller.stores.port import (
     AlreadyExists,
     Change,
@@ -28,8 +29,9 @@ from controller.stores.port import (
     Store,
     StoreError,
 )
-from crds import kinds
+from crds import kinds, labels
 from crds.configuration import Configuration
+from crds.job_kinds import JOB_SET
 from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.meta import ObjectMeta
 
@@ -42,7 +44,8 @@ _ECHO_SECONDS = 5.0
 
 
 class JobReconciler:
-    """Subscribes in its constructor. Whatever watches the jobs passes their changes to `observe`."""
+    """Subscribes in its constructor. On a cluster, whatever watches batch Jobs passes their changes to
+    `observe`. The other kinds, and all kinds if `embedded`, it follows itself."""
 
     def __init__(
         self,
@@ -51,23 +54,21 @@ class JobReconciler:
         events: EventRecorder,
         configuration: Configuration,
         adapters: Sequence[JobAdapter],
+        *,
+        embedded: bool = False,
     ) -> None:
         self._store, self._followers, self._events = store, followers, events
         self._adapters = {adapter.kind: adapter for adapter in adapters}
         self._known = Known(self._adapters)
-        self._around = around = Surroundings(configuration)
+        self._around = Surroundings.following(followers, configuration, self._on_surroundings)
+        self._around.embedded = embedded
         self._queue: WorkQueue[JobRef] = WorkQueue()
         self._doubted: set[JobRef] = set()  # To be read from the store before their next step.
         self._warned: dict[JobRef, tuple[str, Notice]] = {}  # The job's UID, and its last warning.
         self._echo_due: dict[JobRef, float] = {}  # For a Workload that was written and is not yet known.
         followers.of(WORKLOAD).subscribe(self._on_workload)
-        followers.of(kinds.NAMESPACE).subscribe(self._on_namespace)
-        for kind, objects in (
-            (kinds.RESOURCE_FLAVOR, around.flavors),
-            (kinds.WORKLOAD_PRIORITY_CLASS, around.workload_priority_classes),
-            (kinds.PRIORITY_CLASS, around.pod_priority_classes),
-        ):
-            followers.of(kind).subscribe(partial(self._on_dependency, objects))
+        for kind in self._adapters if embedded else ():
+            followers.of(kind).subscribe(partial(self.observe, kind))
 
     def observe(self, kind: Kind, change: Change) -> None:
         """Take in a change to a job. It may be stale or repeated, and deletions may be missed."""
@@ -79,25 +80,28 @@ class JobReconciler:
             self._queue.add(ref)
 
     async def run(self) -> None:
-        await self._sweep()
+        unfollowed = set() if self._around.embedded else set(self._adapters)
+        if swept := kinds.JOB in unfollowed:
+            await self._sweep(kinds.JOB)
         await self._followers.synced()
         async with asyncio.TaskGroup() as tasks:
+            for kind in unfollowed - {kinds.JOB}:
+                tasks.create_task(follow_once_served(self._store, kind, partial(self.observe, kind)))
             for _ in range(_WORKERS):
                 tasks.create_task(self._work())
-            while True:
+            while swept:
                 await asyncio.sleep(_SWEEP_SECONDS)
-                await self._sweep()
+                await self._sweep(kinds.JOB)
 
-    async def _sweep(self) -> None:
+    async def _sweep(self, kind: Kind) -> None:
         """Compare the known jobs with a full list, which makes up for any event that was lost."""
-        for kind in self._adapters:
-            unlisted = {ref for ref in self._known.jobs if ref.kind == kind}
-            for job in await self._list(kind):
-                unlisted.discard(JobRef(kind, Key.of(job)))
-                self.observe(kind, Change("MODIFIED", job))
-            for ref in unlisted:
-                self._doubted.add(ref)
-                self._queue.add(ref)
+        unlisted = {ref for ref in self._known.jobs if ref.kind == kind}
+        for job in await self._list(kind):
+            unlisted.discard(JobRef(kind, Key.of(job)))
+            self.observe(kind, Change("MODIFIED", job))
+        for ref in unlisted:
+            self._doubted.add(ref)
+            self._queue.add(ref)
 
     async def _list(self, kind: Kind) -> list[Body]:
         while True:
@@ -129,19 +133,14 @@ class JobReconciler:
                 if ref in self._known.jobs and prebuilt_key(self._known.jobs[ref]) == key:
                     self._queue.add(ref)
 
-    def _on_namespace(self, change: Change) -> None:
-        name = Key.of(change.body).name
-        before = self._around.namespaces.get(name)
-        _keep(self._around.namespaces, change)
-        if before is None or labels_of(before) != labels_of(change.body):
-            for ref in self._known.jobs:
-                if ref.key.namespace == name:
-                    self._queue.add(ref)
-
-    def _on_dependency(self, objects: dict[str, Body], change: Change) -> None:
-        _keep(objects, change)
-        for ref in self._warned:
-            self._queue.add(ref)
+    def _on_surroundings(self, kind: Kind, key: Key) -> None:
+        namespace = key.name if kind == kinds.NAMESPACE else key.namespace
+        for ref in self._known.jobs:
+            # Only JobSets ask for a level according to what their queue's flavors have.
+            if ref.key.namespace == namespace or (
+                not namespace and (ref in self._warned or ref.kind == JOB_SET)
+            ):
+                self._queue.add(ref)
 
     async def _work(self) -> None:
         while True:
@@ -190,10 +189,14 @@ class JobReconciler:
         at = lifecycle.Situation(self._adapters[ref.kind], job, self._around, time.time())
         for uid, workload in self._known.workloads(ref):
             if uid == job["metadata"]["uid"]:
-                return lifecycle.step_with_workload(at, workload)
+                return (EmbeddedPair if self._around.embedded else lifecycle.Pair)(at, workload).next_step()
         if (left := self._echo_due.get(ref, 0) - time.monotonic()) > 0:
             return Wait(left)
-        key = prebuilt_key(job) if self._around.manages(job) else None
+        if at.outcome or not at.managed:
+            return None
+        if await has_managed_ancestor(job, self._store, self._around, self._known.jobs):
+            return None
+        key = prebuilt_key(job)
         prebuilt = await self._read(WORKLOAD, key) if key else None
         return lifecycle.step_without_workload(at, prebuilt)
 
@@ -205,6 +208,10 @@ class JobReconciler:
         """The next step for any Workload whose job seems to be gone."""
         job = self._living_job(ref)
         for uid, workload in self._known.workloads(ref) if among is None else among:
+            if self._around.embedded and labels.RESOURCE_IN_USE not in workload["metadata"].get(
+                "finalizers", ()
+            ):
+                continue  # A client applied it, and its owner may be on some cluster.
             if (job is None or uid != job["metadata"]["uid"]) and (
                 step := lifecycle.step_without_job(workload, time.time())
             ):
@@ -270,11 +277,3 @@ class JobReconciler:
                 return
             self._warned[ref] = (metadata.uid, notice)
         self._events.record(ref.kind, metadata, notice.reason, notice.message, warning=notice.warning)
-
-
-def _keep(objects: dict[str, Body], change: Change) -> None:
-    name = Key.of(change.body).name
-    if change.type == "DELETED":
-        objects.pop(name, None)
-    else:
-        objects[name] = change.body

@@ -1,26 +1,111 @@
 """The settings and the cluster's objects that bear on every job."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
+from controller.follower import Followers
 from controller.jobs.fields import labels_of
-from crds import labels
+from controller.jobs.ownership import controller_of, is_of_kind
+from controller.stores.port import Change
+from crds import kinds, labels
 from crds.configuration import Configuration
-from crds.kinds import Body, Key
+from crds.job_kinds import DEFAULT_QUEUE, JOBS, framework_name
+from crds.kinds import Body, Key, Kind
+
+OnChange = Callable[[Kind, Key], None]
 
 
 @dataclass(slots=True)
 class Surroundings:
-    """Objects are kept by name."""
+    """Objects are kept by name. `embedded` means that there is no cluster, and a runner starts the pods."""
 
     configuration: Configuration
     namespaces: dict[str, Body] = field(default_factory=dict)
     flavors: dict[str, Body] = field(default_factory=dict)
     workload_priority_classes: dict[str, Body] = field(default_factory=dict)
     pod_priority_classes: dict[str, Body] = field(default_factory=dict)
+    local_queues: dict[Key, Body] = field(default_factory=dict)
+    cluster_queues: dict[str, Body] = field(default_factory=dict)
+    topologies: dict[str, Body] = field(default_factory=dict)
+    embedded: bool = False
 
-    def manages(self, job: Body) -> bool:
-        if not (labels_of(job).get(labels.QUEUE_NAME) or self.configuration.manage_jobs_without_queue_name):
-            return False
-        namespace = self.namespaces.get(Key.of(job).namespace)
+    @classmethod
+    def following(
+        cls, followers: Followers, configuration: Configuration, on_change: OnChange | None = None
+    ) -> "Surroundings":
+        """Keeps itself up to date. `on_change` hears of every change but those to a status."""
+        around = cls(configuration)
+        kept: dict[Kind, dict[Any, Body]] = {
+            kinds.NAMESPACE: around.namespaces,
+            kinds.RESOURCE_FLAVOR: around.flavors,
+            kinds.WORKLOAD_PRIORITY_CLASS: around.workload_priority_classes,
+            kinds.PRIORITY_CLASS: around.pod_priority_classes,
+            kinds.LOCAL_QUEUE: around.local_queues,
+            kinds.CLUSTER_QUEUE: around.cluster_queues,
+            kinds.TOPOLOGY: around.topologies,
+        }
+        for kind, objects in kept.items():
+            followers.of(kind).subscribe(partial(_keep, kind, objects, on_change))
+        return around
+
+    def manages(self, body: Body) -> bool:
+        asks = self.queue_for(body) or self.configuration.manage_jobs_without_queue_name
+        return bool(asks) and self._is_managed_namespace(_namespace_of(body))
+
+    def queue_for(self, body: Body) -> str | None:
+        """The LocalQueue that the label names, or else the namespace's default one."""
+        if name := labels_of(body).get(labels.QUEUE_NAME):
+            return name
+        namespace = _namespace_of(body)
+        queue = self.local_queues.get(Key(namespace, DEFAULT_QUEUE))
+        if queue is None or not self._is_managed_namespace(namespace):
+            return None
+        # A child goes with its parent, and making the queue must not stop work that already runs.
+        parent, created = controller_of(body), body["metadata"].get("creationTimestamp")
+        if (parent and self.job_kind(parent)) or (
+            created and created < queue["metadata"].get("creationTimestamp", "")
+        ):
+            return None
+        return DEFAULT_QUEUE
+
+    def job_kind(self, reference: Body) -> Kind | None:
+        """The kind of an owner, if jobs of that kind are queued."""
+        enabled = self.configuration.integrations.frameworks
+        return next((k for k in JOBS if is_of_kind(reference, k) and framework_name(k) in enabled), None)
+
+    def levels_for(self, body: Body) -> set[str]:
+        """The topology levels that some flavor of the job's queue has."""
+        local = self.local_queues.get(Key(_namespace_of(body), self.queue_for(body) or ""), {})
+        queue = _spec(self.cluster_queues, local.get("spec", {}).get("clusterQueue"))
+        names = (each["name"] for group in queue.get("resourceGroups", ()) for each in group["flavors"])
+        topologies = (_spec(self.topologies, _spec(self.flavors, name).get("topologyName")) for name in names)
+        return {level["nodeLabel"] for each in topologies for level in each.get("levels", ())}
+
+    def _is_managed_namespace(self, name: str) -> bool:
+        if self.embedded:
+            return True
         selector = self.configuration.managed_jobs_namespace_selector
-        return namespace is not None and selector.matches(labels_of(namespace))
+        return name in self.namespaces and selector.matches(labels_of(self.namespaces[name]))
+
+
+def _namespace_of(body: Body) -> str:
+    """Not through its Key: an object that is being created may have no name yet."""
+    return str(body["metadata"].get("namespace", ""))
+
+
+def _spec(objects: dict[str, Body], name: str | None) -> Body:
+    return objects.get(name or "", {}).get("spec") or {}
+
+
+def _keep(kind: Kind, objects: dict[Any, Body], on_change: OnChange | None, change: Change) -> None:
+    key, body = Key.of(change.body), change.body
+    name = key if kind.namespaced else key.name
+    before = objects.pop(name, None)
+    if change.type != "DELETED":
+        objects[name] = body
+        if before and (before.get("spec"), labels_of(before)) == (body.get("spec"), labels_of(body)):
+            return
+    if on_change:
+        on_change(kind, key)

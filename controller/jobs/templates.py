@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from controller.jobs.adapter import Role
 from controller.jobs.fields import LABEL_VALUE, annotations_of, fits
+from controller.jobs.operated import scheduled_like
 from crds import labels
 from crds.kinds import Body
 from crds.merge_patch import merged
 from crds.pods import Toleration
 
 _MAPS = (("metadata", "labels"), ("metadata", "annotations"), ("spec", "nodeSelector"))
-_RESTORED = (*_MAPS, ("spec", "tolerations"), ("spec", "schedulingGates"))
 _MARKS: Body = {
     "metadata": {
         "labels": dict.fromkeys((labels.POD_SET, labels.LOCAL_QUEUE_NAME, labels.CLUSTER_QUEUE_NAME)),
@@ -55,6 +55,8 @@ def admitted_role(role: Role, workload: Body, flavors: Mapping[str, Body]) -> Ro
     granted = assignment.get("count", wanted)
     partial = "minCount" in _pod_sets(workload)[role.name] and granted < wanted
     template = merged(template, _marks(role, workload))
+    if assignment.get("topologyAssignment"):
+        template = _with_topology_gate(template, True)
     return replace(role, template=template, count=granted if partial else role.count)
 
 
@@ -62,16 +64,18 @@ def original_role(role: Role, workload: Body | None) -> Role:
     """The role as it was before it started. With no Workload to say, only Muster's marks can be removed."""
     pod_set = _pod_sets(workload).get(role.name) if workload else None
     if workload is None or pod_set is None:
-        return replace(role, template=merged(role.template, _MARKS))
-    template = {part: dict(role.template.get(part, {})) for part in ("metadata", "spec")}
-    for part, field in _RESTORED:
-        template[part].pop(field, None)
-        if value := pod_set["template"].get(part, {}).get(field):
-            template[part][field] = value
+        return replace(role, template=_with_topology_gate(merged(role.template, _MARKS), False))
+    template = scheduled_like(role.template, pod_set["template"])
     # Any other count is the user's own edit, and stays.
     granted = _assignments(workload).get(role.name, {}).get("count", role.count)
     shrunk = "minCount" in pod_set and role.count == granted < pod_set["count"]
     return replace(role, template=merged(template, _MARKS), count=pod_set["count"] if shrunk else role.count)
+
+
+def _with_topology_gate(template: Body, gated: bool) -> Body:
+    gate = {"name": labels.TOPOLOGY_GATE}
+    others = [each for each in template.get("spec", {}).get("schedulingGates", ()) if each != gate]
+    return merged(template, {"spec": {"schedulingGates": [*others, gate] if gated else others or None}})
 
 
 def _pod_sets(workload: Body) -> dict[str, Body]:

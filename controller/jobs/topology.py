@@ -20,20 +20,23 @@ _MOST_LAYERS = 3
 
 
 def topology_request(role: Role) -> Body | None:
-    """None if the template asks for nothing. Raises InvalidInput."""
+    """None if the template asks for nothing and its pods have no ranks. Raises InvalidInput."""
     asked = annotations_of(role.template)
     request = _whole_set(role, asked) | _slices(role, asked)
     if POD_SET_GROUP_NAME in asked:
         request["podSetGroupName"] = asked[POD_SET_GROUP_NAME]
-    if request and role.index_label:
+    # Ranks matter without a request too: a queue may place every pod, and TPU slices go by rank.
+    if role.index_label:
         request["podIndexLabel"] = role.index_label
+    if role.sub_group_label:
+        request |= {"subGroupIndexLabel": role.sub_group_label, "subGroupCount": role.sub_groups}
     return request or None
 
 
 def _whole_set(role: Role, asked: dict[str, str]) -> Body:
     keys = [key for key in (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, UNCONSTRAINED_TOPOLOGY) if key in asked]
     if not keys:
-        return {}
+        return {"required": role.required_level} if role.required_level else {}
     key = keys[-1]
     field = annotation_field(key, role.path)
     if len(keys) > 1:

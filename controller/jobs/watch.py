@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from controller.stores.port import Change, StoreError
-from crds.kinds import Kind
+from crds.kinds import JOB, Kind
 
 _STOP_SECONDS = 5.0
 
@@ -19,7 +19,11 @@ class JobWatchEnded(StoreError):
 async def watch_jobs(
     kubeconfig: Path | None, kinds: Sequence[Kind], observe: Callable[[Kind, Change], None]
 ) -> None:
-    """Call `observe` on this loop for each change, until cancelled. Raises JobWatchEnded."""
+    """Call `observe` on this loop for each change, until cancelled. Raises JobWatchEnded.
+
+    Only built-in kinds are watched here, since kopf gives up on all kinds if it is refused one.
+    """
+    kinds = [kind for kind in kinds if kind == JOB]
     loop, stop = asyncio.get_running_loop(), threading.Event()
     endings: asyncio.Queue[BaseException | None] = asyncio.Queue()
 

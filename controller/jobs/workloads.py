@@ -1,7 +1,10 @@
 """The Workload that a job asks for, and how a stored one differs from it."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from controller.jobs import exclusive
 from controller.jobs.adapter import JobAdapter, Role
 from controller.jobs.fields import annotations_of, label_field, labels_of, whole_number
 from controller.jobs.ownership import ownership, workload_name
@@ -9,38 +12,70 @@ from controller.jobs.priority import priority_fields, workload_class_of
 from controller.jobs.surroundings import Surroundings
 from controller.jobs.topology import topology_request
 from crds import labels
-from crds.gang_annotations import POD_GROUPS, RESTARTABLE
+from crds.errors import InvalidInput, Problem
+from crds.gang_annotations import DISRUPTION_MODE, POD_GROUPS, RESTARTABLE, SHARED_CLAIMS
 from crds.kinds import WORKLOAD, Body, Key
 from crds.merge_patch import difference, merged
 from crds.pods import Toleration
 from crds.quantity import Quantity
+from crds.registry import parse_as
+from crds.workload import WorkloadSpec
 
 _TIME_LIMIT = "maximumExecutionTimeSeconds"
 _PRIORITY = ("priority", "priorityClassRef")
-
-
-def prebuilt_key(job: Body) -> Key | None:
-    """The existing Workload that the job wants to run under."""
-    name = labels_of(job).get(labels.PREBUILT_WORKLOAD_NAME) or annotations_of(job).get(
-        labels.PREBUILT_WORKLOAD_NAME
-    )
-    return Key(Key.of(job).namespace, name) if name else None
+_CARRIED = (labels.ADMISSION_GATED_BY, POD_GROUPS, RESTARTABLE, DISRUPTION_MODE, SHARED_CLAIMS)
 
 
 def wanted_spec(
     adapter: JobAdapter, job: Body, roles: Sequence[Role], around: Surroundings, current: Body | None = None
 ) -> Body:
     """The spec fields that come from the job; `current` is its Workload's spec. Raises InvalidInput."""
-    own = labels_of(job)
-    spec = {
-        "podSets": [pod_set(role, adapter.min_count(job, role), topology_request(role)) for role in roles]
-    }
-    optional: Body = {"queueName": own.get(labels.QUEUE_NAME) or None}
+    return demand_of(adapter, job, roles, around) | priority_fields(job, roles, around, current)
+
+
+def demand_of(adapter: JobAdapter, job: Body, roles: Sequence[Role], around: Surroundings) -> Body:
+    """All of the spec but the priority, whose class may be created later. Raises InvalidInput."""
+    adapter.check(job)
+    own, apart = labels_of(job), exclusive.exclusive_roles(job, roles, around)
+    pod_sets = []
+    for role in roles:
+        request = (topology_request(role) or {}) | (exclusive.slices_of(role) if role in apart else {})
+        pod_sets.append(pod_set(role, adapter.min_count(job, role), request or None))
+    optional: Body = {"queueName": around.queue_for(job)}
     if labels.MAX_EXEC_TIME_SECONDS in own:
         optional[_TIME_LIMIT] = whole_number(
             own[labels.MAX_EXEC_TIME_SECONDS], label_field(labels.MAX_EXEC_TIME_SECONDS)
         )
-    return merged(spec, optional) | priority_fields(job, roles, around, current)
+    return merged({"podSets": pod_sets}, optional)
+
+
+def check(spec: Body, roles: Sequence[Role]) -> None:
+    """Raises InvalidInput, naming the job's own fields, if no Workload may have this spec."""
+    try:
+        parse_as(WorkloadSpec, spec)
+    except InvalidInput as invalid:
+        raise InvalidInput(_in_job(problem, roles) for problem in invalid.problems) from None
+
+
+def _in_job(problem: Problem, roles: Sequence[Role]) -> Problem:
+    if problem.field == "queueName":
+        return replace(problem, field=label_field(labels.QUEUE_NAME))
+    if not (found := re.fullmatch(r"podSets\[(\d+)\]\.?(.*)", problem.field)):
+        return replace(problem, field="spec", problem=f"its list of pod sets {problem.problem}")
+    path, inner = roles[int(found[1])].path, found[2]
+    if inner.startswith("template"):
+        return replace(problem, field=path + inner.removeprefix("template"))
+    return replace(problem, field=path, problem=f"its pod set's {inner or 'entry'}: {problem.problem}")
+
+
+def wanted_annotations(adapter: JobAdapter, job: Body, roles: Sequence[Role], around: Surroundings) -> Body:
+    """Those that the job's fields imply, unless it states them itself."""
+    implied = {POD_GROUPS: exclusive.pod_groups(exclusive.exclusive_roles(job, roles, around))}
+    wanted = implied | adapter.gang_annotations(job) | _carried(job)
+    if around.embedded:
+        # The engine learns that single pods of a job have stopped by seeing them go, and here it sees none.
+        wanted.pop(DISRUPTION_MODE, None)
+    return {key: value for key, value in wanted.items() if value}
 
 
 def pod_set(role: Role, min_count: int | None = None, topology: Body | None = None) -> Body:
@@ -48,7 +83,7 @@ def pod_set(role: Role, min_count: int | None = None, topology: Body | None = No
     return merged(body, {"minCount": min_count, "topologyRequest": topology})
 
 
-def new_workload(adapter: JobAdapter, job: Body, spec: Body, around: Surroundings) -> Body:
+def new_workload(adapter: JobAdapter, job: Body, spec: Body, annotations: Body, around: Surroundings) -> Body:
     key, own = Key.of(job), labels_of(job)
     copied = around.configuration.integrations.label_keys_to_copy
     metadata = {
@@ -56,7 +91,7 @@ def new_workload(adapter: JobAdapter, job: Body, spec: Body, around: Surrounding
         "namespace": key.namespace,
         "labels": {name: own[name] for name in copied if name in own},
     }
-    if annotations := _carried(job):
+    if annotations:
         metadata["annotations"] = annotations
     metadata = merged(metadata, ownership(adapter.kind, job))
     return {"apiVersion": WORKLOAD.api_version, "kind": WORKLOAD.name, "metadata": metadata, "spec": spec}
@@ -72,23 +107,24 @@ def same_demand(first: Sequence[Body], second: Sequence[Body]) -> bool:
     return list(map(_demand, first)) == list(map(_demand, second))
 
 
-def catch_up(workload: Body, job: Body, wanted: Body, *, reserved: bool) -> Body:
+def catch_up(workload: Body, wanted: Body, wanted_annotations: Body, *, reserved: bool) -> Body:
     """The patch that carries the job's edits to its Workload. Most must wait while quota is reserved."""
     current = workload["spec"]
     fields: tuple[str, ...] = ()
     if not reserved:
         fields = ("queueName", _TIME_LIMIT, *_PRIORITY)
-        if _shapes(current) != _shapes(wanted):
+        if _shapes(current) != _shapes(wanted) or _requests(current) != _requests(wanted):
             fields += ("podSets",)
     elif workload_class_of(current) and workload_class_of(wanted):
         fields = _PRIORITY
     patch: Body = {}
     if changed := difference(_only(current, fields), _only(wanted, fields)):
         patch["spec"] = changed
-    annotations = difference(_carried(workload), _carried(job))
+    annotations = difference(_carried(workload), wanted_annotations)
     if reserved:
         # Its tree has been placed. A gate can still be lifted, but a new one would mean nothing.
         annotations.pop(POD_GROUPS, None)
+        annotations.pop(SHARED_CLAIMS, None)
         if annotations.get(labels.ADMISSION_GATED_BY):
             del annotations[labels.ADMISSION_GATED_BY]
     if annotations:
@@ -103,7 +139,11 @@ def _only(spec: Body, fields: Sequence[str]) -> Body:
 def _carried(body: Body) -> Body:
     """The annotations that pass from a job to its Workload."""
     own = annotations_of(body)
-    return {key: own[key] for key in (labels.ADMISSION_GATED_BY, POD_GROUPS, RESTARTABLE) if own.get(key)}
+    return {key: own[key] for key in _CARRIED if own.get(key)}
+
+
+def _requests(spec: Body) -> list[Body | None]:
+    return [each.get("topologyRequest") for each in spec.get("podSets", ())]
 
 
 def _shapes(spec: Body) -> list[object]:
@@ -114,8 +154,8 @@ def _shapes(spec: Body) -> list[object]:
             each.get("minCount"),
             labels_of(each["template"]),
             annotations_of(each["template"]),
-            each["template"]["spec"].get("affinity") or {},
-            each["template"]["spec"].get("schedulingGates") or [],
+            each["template"].get("spec", {}).get("affinity") or {},
+            each["template"].get("spec", {}).get("schedulingGates") or [],
         )
         for each in spec.get("podSets", ())
     ]
@@ -131,6 +171,7 @@ def _demand(body: Body) -> object:
         [(_amounts(each), each.get("restartPolicy")) for each in pod.get("initContainers", ())],
         _amounts(pod),
         pod.get("nodeSelector") or {},
+        pod.get("resourceClaims") or [],
         frozenset(map(Toleration.model_validate, pod.get("tolerations", ()))),
     )
 

@@ -30,7 +30,8 @@ def admitted_status(count, **more):
 
 
 class JobPair:
-    def __init__(self, job, namespace="default", **settings):
+    def __init__(self, job, namespace="default", adapter=None, **settings):
+        self.adapter = adapter or BatchJobAdapter()
         stored = {
             "namespace": namespace,
             "uid": UID,
@@ -56,16 +57,16 @@ class JobPair:
 
     @property
     def suspended(self):
-        return self.job["spec"]["suspend"]
+        return self.adapter.is_suspended(self.job)
 
     @property
     def warnings(self):
         return [notice.message for notice in self.notices if notice.warning]
 
     def next_step(self):
-        at = lifecycle.Situation(BatchJobAdapter(), self.job, self.around, self.now)
+        at = lifecycle.Situation(self.adapter, self.job, self.around, self.now)
         if self.workload:
-            return lifecycle.step_with_workload(at, self.workload)
+            return lifecycle.Pair(at, self.workload).next_step()
         return lifecycle.step_without_workload(at, self.prebuilt)
 
     def settle(self):

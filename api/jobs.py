@@ -1,0 +1,141 @@
+"""Job manifests. No Event tells of a fault here, so a job that could not be queued is refused."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from http import HTTPStatus
+
+import orjson
+from fastapi import HTTPException
+
+from api.backend import Backend, find
+from controller.jobs import workloads
+from controller.jobs.adapter import JobAdapter
+from controller.jobs.defaulting import job_defaults, job_problems
+from controller.jobs.fields import annotations_of, label_field, labels_of
+from controller.jobs.frameworks import ADAPTERS
+from controller.jobs.operated import reported_outcome, true_condition
+from controller.jobs.ownership import prebuilt_key, workload_key
+from controller.jobs.surroundings import Surroundings
+from controller.stores.port import Store
+from controller.stores.sql import Lookup
+from crds import labels
+from crds.configuration import Configuration
+from crds.errors import InvalidInput, Problem
+from crds.job_kinds import DEFAULT_QUEUE, JOBS, framework_name
+from crds.kinds import LOCAL_QUEUE, PRIORITY_CLASS, WORKLOAD, WORKLOAD_PRIORITY_CLASS, Body, Key, Kind
+from crds.manifests import Manifest
+from crds.merge_patch import merged
+
+_DIGEST = "muster.dev/manifest-digest"
+_WORKLOAD_SECONDS = 30.0
+_POLL_SECONDS = 0.02
+
+
+async def queued(backend: Backend, manifests: Sequence[Manifest]) -> list[Manifest]:
+    """The manifests with each job suspended and in a queue. Raises InvalidInput."""
+    around = Surroundings(backend.configuration, embedded=True)
+    sent = {Key.of(m.body): m.body for m in manifests if m.kind == LOCAL_QUEUE}
+    for namespace in {m.body["metadata"]["namespace"] for m in manifests if m.kind in JOBS}:
+        key = Key(namespace, DEFAULT_QUEUE)
+        if key in sent or await find(backend.store, LOCAL_QUEUE, key):
+            around.local_queues[key] = {"metadata": {}}
+    return await asyncio.to_thread(_queued, manifests, around)
+
+
+def _queued(manifests: Sequence[Manifest], around: Surroundings) -> list[Manifest]:
+    if problems := [m.locate(each) for m in manifests if m.kind in JOBS for each in _faults(m, around)]:
+        raise InvalidInput(problems)
+    return [_defaulted(m, around) if m.kind in JOBS else m for m in manifests]
+
+
+def _faults(manifest: Manifest, around: Surroundings) -> list[Problem]:
+    adapter, job, name = _adapter(manifest), manifest.body, framework_name(manifest.kind)
+    if name not in around.configuration.integrations.frameworks:
+        return [Problem("kind", "is turned off", f"add {name} to integrations.frameworks in --config")]
+    if not around.queue_for(job):
+        fix = f"name a LocalQueue, or create one called {DEFAULT_QUEUE}"
+        return [Problem(label_field(labels.QUEUE_NAME), "is missing", fix)]
+    if adapter.ignores(job):
+        return [Problem("spec", "runs on pods that are not its own", "give the job a cluster of its own")]
+    return job_problems(adapter, job, None, around)
+
+
+def _defaulted(manifest: Manifest, around: Surroundings) -> Manifest:
+    body = merged(manifest.body, job_defaults(_adapter(manifest), manifest.body, around))
+    digest = hashlib.sha256(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)).hexdigest()
+    return replace(manifest, body=merged(body, {"metadata": {"annotations": {_DIGEST: digest}}}))
+
+
+async def stored_from(store: Store, manifest: Manifest) -> Body | None:
+    """The stored job, if this very manifest made it."""
+    if manifest.kind not in JOBS or not manifest.body["metadata"].get("name"):
+        return None
+    job = await find(store, manifest.kind, Key.of(manifest.body))
+    return job if job and annotations_of(job).get(_DIGEST) == annotations_of(manifest.body)[_DIGEST] else None
+
+
+def find_named(manifest: Manifest, stored: Lookup) -> Body | None:
+    return stored(manifest.kind, Key.of(manifest.body)) if manifest.body["metadata"].get("name") else None
+
+
+def conflicts(manifests: Sequence[Manifest], stored: Lookup) -> list[Problem]:
+    """What is wrong with the jobs among `manifests`, given the others and the stored objects."""
+    sent = {(m.kind, Key.of(m.body)) for m in manifests if m.kind not in JOBS}
+    problems = []
+    for manifest in (m for m in manifests if m.kind in JOBS):
+        for field, kind, key in _references(manifest):
+            if (kind, key) not in sent and stored(kind, key) is None:
+                fix = f"apply it first, or name one that `muster get {kind.plural}` lists"
+                problems.append(manifest.locate(Problem(field, f"there is no {kind.name} {key}", fix)))
+        if (old := find_named(manifest, stored)) and (why := _why_frozen(manifest, old, stored)):
+            fix = f"delete the {manifest.kind.name} first, or use another name"
+            problems.append(manifest.locate(Problem("spec", why, fix)))
+    return problems
+
+
+def _references(manifest: Manifest) -> Iterator[tuple[str, Kind, Key]]:
+    job, own = manifest.body, labels_of(manifest.body)
+    yield (
+        label_field(labels.QUEUE_NAME),
+        LOCAL_QUEUE,
+        Key(job["metadata"]["namespace"], own[labels.QUEUE_NAME]),
+    )
+    if key := prebuilt_key(job):
+        yield label_field(labels.PREBUILT_WORKLOAD_NAME), WORKLOAD, key
+    if name := own.get(labels.PRIORITY_CLASS):
+        yield label_field(labels.PRIORITY_CLASS), WORKLOAD_PRIORITY_CLASS, Key("", name)
+        return
+    for role in _adapter(manifest).roles(job):
+        if name := role.template.get("spec", {}).get("priorityClassName"):
+            yield f"{role.path}.spec.priorityClassName", PRIORITY_CLASS, Key("", name)
+
+
+def _why_frozen(manifest: Manifest, old: Body, stored: Lookup) -> str | None:
+    if reported_outcome(old):
+        return "cannot change once the job has finished"
+    workload = stored(WORKLOAD, workload_key(manifest.kind, old))
+    if workload is None or not true_condition(workload, "QuotaReserved") or prebuilt_key(old):
+        return None
+    # A new Workload would free the quota under a runner that has been given no time to stop.
+    adapter, job = _adapter(manifest), manifest.body
+    wanted = workloads.demand_of(adapter, job, adapter.roles(job), Surroundings(Configuration()))
+    return (
+        "cannot change while the job holds quota" if workloads.has_drifted(workload["spec"], wanted) else None
+    )
+
+
+async def workload_of(store: Store, kind: Kind, job: Body) -> Body:
+    """Waits for the reconciler to make it."""
+    key = workload_key(kind, job)
+    for _ in range(round(_WORKLOAD_SECONDS / _POLL_SECONDS)):
+        if workload := await find(store, WORKLOAD, key):
+            return workload
+        await asyncio.sleep(_POLL_SECONDS)
+    detail = f"{kind.name} {Key.of(job)} was stored, but has no Workload yet. Do not submit it again."
+    raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, detail)
+
+
+def _adapter(manifest: Manifest) -> JobAdapter:
+    return ADAPTERS[framework_name(manifest.kind)]

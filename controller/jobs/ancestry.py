@@ -1,0 +1,54 @@
+"""Whether a job or a pod is part of a job that is queued already."""
+
+from collections.abc import Mapping
+
+from controller.jobs.ownership import JobRef, controller_of
+from controller.jobs.surroundings import Surroundings
+from controller.stores.port import NotFound, Rejected, Store
+from crds.kinds import Body, Key, Kind
+
+_MOST_GENERATIONS = 10
+
+
+async def has_managed_ancestor(
+    body: Body, store: Store, around: Surroundings, known: Mapping[JobRef, Body] | None = None
+) -> bool:
+    """Follows controlling owners of any kind, in `known` or else in the store. Raises Unavailable."""
+    namespace = body["metadata"].get("namespace", "")
+    for _ in range(_MOST_GENERATIONS):
+        if (reference := controller_of(body)) is None:
+            return False
+        job_kind = around.job_kind(reference)
+        ref = JobRef(job_kind or _guessed_kind(reference), Key(namespace, reference["name"]))
+        try:
+            parent = await _find(ref, reference["uid"], store, known or {})
+        except Rejected:
+            return False  # Muster may not read that kind, so it queues none of it.
+        if parent is None:
+            # What a deleted job leaves behind is about to be collected, and must not be queued meanwhile.
+            return job_kind is not None
+        if job_kind and around.manages(parent):
+            return True
+        body = parent
+    return False
+
+
+async def _find(ref: JobRef, uid: str, store: Store, known: Mapping[JobRef, Body]) -> Body | None:
+    if ref in known and known[ref]["metadata"]["uid"] == uid:
+        return known[ref]
+    try:
+        found = await store.get(ref.kind, ref.key)
+    except NotFound:
+        return None
+    return found if found["metadata"]["uid"] == uid else None
+
+
+def _guessed_kind(reference: Body) -> Kind:
+    """An owner reference lacks the plural, which is nearly always the regular English one."""
+    group, _, version = reference["apiVersion"].rpartition("/")
+    name = reference["kind"].lower()
+    if name.endswith("y") and not name.endswith(("ay", "ey", "oy")):
+        plural = f"{name[:-1]}ies"
+    else:
+        plural = f"{name}es" if name.endswith(("s", "x", "ch", "sh")) else f"{name}s"
+    return Kind(group, version, reference["kind"], plural, namespaced=True)

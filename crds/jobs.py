@@ -1,0 +1,165 @@
+"""The fields that Muster reads of each kind of job."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from crds import job_kinds
+from crds.fields import Count, DnsLabel, Flag, Positive
+from crds.kinds import JOB, Kind
+from crds.meta import Partial, Resource
+from crds.pods import PodTemplate, ResourceRequirements
+
+
+class _Job(Resource):
+    status: Partial | None = None
+
+
+class JobSpec(Partial):
+    template: PodTemplate
+    parallelism: Count = 1
+    completions: Count | None = None
+    completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
+    suspend: Flag = False
+
+
+class Job(_Job):
+    spec: JobSpec
+
+
+class _ChildMeta(Partial):
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class _ChildJob(Partial):
+    metadata: _ChildMeta | None = None
+    spec: JobSpec
+
+
+class _ReplicatedJob(Partial):
+    name: DnsLabel
+    replicas: Count = 1
+    template: _ChildJob
+
+
+class JobSetSpec(Partial):
+    replicated_jobs: tuple[_ReplicatedJob, ...] = Field(min_length=1)
+    suspend: Flag = False
+
+
+class JobSet(_Job):
+    spec: JobSetSpec
+
+
+class _Replicas(Partial):
+    replicas: Count = 1
+    template: PodTemplate
+
+
+class _RunPolicy(Partial):
+    suspend: Flag = False
+
+
+class _KubeflowSpec(Partial):
+    run_policy: _RunPolicy | None = None
+
+
+class _PyTorchSpec(_KubeflowSpec):
+    pytorch_replica_specs: dict[str, _Replicas]
+
+
+class _TfSpec(_KubeflowSpec):
+    tf_replica_specs: dict[str, _Replicas]
+
+
+class _XgBoostSpec(_KubeflowSpec):
+    xgb_replica_specs: dict[str, _Replicas]
+
+
+class _PaddleSpec(_KubeflowSpec):
+    paddle_replica_specs: dict[str, _Replicas]
+
+
+class _JaxSpec(_KubeflowSpec):
+    jax_replica_specs: dict[str, _Replicas]
+
+
+class _MpiSpec(_KubeflowSpec):
+    mpi_replica_specs: dict[str, _Replicas]
+    run_launcher_as_worker: Flag = False
+
+
+class PyTorchJob(_Job):
+    spec: _PyTorchSpec
+
+
+class TfJob(_Job):
+    spec: _TfSpec
+
+
+class XgBoostJob(_Job):
+    spec: _XgBoostSpec
+
+
+class PaddleJob(_Job):
+    spec: _PaddleSpec
+
+
+class JaxJob(_Job):
+    spec: _JaxSpec
+
+
+class MpiJob(_Job):
+    spec: _MpiSpec
+
+
+class _HeadGroup(Partial):
+    template: PodTemplate
+
+
+class _WorkerGroup(_Replicas):
+    group_name: str
+    num_of_hosts: Positive = 1
+
+
+class _AutoscalerOptions(Partial):
+    resources: ResourceRequirements | None = None
+
+
+class RayClusterSpec(Partial):
+    head_group_spec: _HeadGroup
+    worker_group_specs: tuple[_WorkerGroup, ...] = ()
+    enable_in_tree_autoscaling: Flag = False
+    autoscaler_options: _AutoscalerOptions | None = None
+    suspend: Flag = False
+
+
+class RayCluster(_Job):
+    spec: RayClusterSpec
+
+
+class RayJobSpec(Partial):
+    ray_cluster_spec: RayClusterSpec | None = None
+    cluster_selector: dict[str, str] = Field(default_factory=dict)
+    submission_mode: str = ""
+    submitter_pod_template: PodTemplate | None = None
+    shutdown_after_job_finishes: Flag = False
+    suspend: Flag = False
+
+
+class RayJob(_Job):
+    spec: RayJobSpec
+
+
+JOB_MODELS: dict[Kind, type[Resource]] = {
+    JOB: Job,
+    job_kinds.JOB_SET: JobSet,
+    job_kinds.PYTORCH_JOB: PyTorchJob,
+    job_kinds.TF_JOB: TfJob,
+    job_kinds.XGBOOST_JOB: XgBoostJob,
+    job_kinds.PADDLE_JOB: PaddleJob,
+    job_kinds.JAX_JOB: JaxJob,
+    job_kinds.MPI_JOB: MpiJob,
+    job_kinds.RAY_JOB: RayJob,
+    job_kinds.RAY_CLUSTER: RayCluster,
+}
