@@ -21,7 +21,7 @@ class NativeDefaults:
             followers.of(kind).subscribe(partial(self._on_group, kind))
 
     def pod_defaults(self, pod: Body) -> Body:
-        """A merge patch. A pod joins only a group that exists, since it could never leave one that does not."""
+        """A merge patch. A pod joins only a group that exists, since it can never leave one."""
         key = _group_for(pod)
         return {"spec": {"schedulingGroup": {"podGroupName": key.name}}} if key and self._is_open(key) else {}
 

@@ -13,6 +13,7 @@ from controller.jobs.ownership import owner_of
 from controller.jobs.work_queue import WorkQueue
 from controller.native import offers
 from controller.native.versions import VERSIONS, Version, group_name_of
+from controller.pods.marks import is_live
 from controller.stores.port import (
     AlreadyExists,
     Change,
@@ -140,17 +141,17 @@ class Outward:
             )
 
     async def _reconcile(self, version: Version, key: Key) -> None:
-        pods = [pod for pod in self._indexes[kinds.POD].of(key).values() if _is_live(pod)]
+        pods = [pod for pod in self._indexes[kinds.POD].of(key).values() if is_live(pod)]
         groups = self._indexes[version.pod_group].of(key)
         members: defaultdict[str, list[Body]] = defaultdict(list)
         for pod in filter(offers.is_member, pods):
             members[group_name_of(pod) or ""].append(pod)
         workload = self._admitted.get(key)
-        if workload and (groups or members or await self._needs_groups(workload, pods)):
-            if offer := offers.offer_for(version, workload, pods):
-                await self._write_offer(version, workload, offer, members)
-                for group in offer.groups:
-                    members.pop(group["metadata"]["name"], None)
+        offer = workload and offers.offer_for(version, workload, pods)
+        if workload and offer and (groups or members or await self._needs_groups(workload, pods)):
+            await self._write_offer(version, workload, offer, members)
+            for group in offer.groups:
+                members.pop(group["metadata"]["name"], None)
         for name, stranded in members.items():
             if name not in groups and _any_unbound(stranded):
                 await self._create(version.pod_group, offers.stand_in(version, key, stranded))
@@ -179,7 +180,7 @@ class Outward:
             if stored is None:
                 created = await self._create(kind, wanted)
                 if dropped := offers.dropped_fields(wanted, created):
-                    message = f"The API server dropped {' and '.join(dropped)} from {kind.name} {Key.of(created).name}"
+                    message = f"The API server dropped {' and '.join(dropped)} from its {kind.name}"
                     self._warn(workload, "FieldDropped", f"{message}; turn on its feature gate")
             elif not pods or _any_unbound(pods):
                 # A group matters only to pods that wait, so one whose pods all run is worth no write.
@@ -230,11 +231,6 @@ def _is_running(workload: Body) -> bool:
     true = {each["type"] for each in status.get("conditions", ()) if each["status"] == "True"}
     ending = true & {"Evicted", "Finished"} or "deletionTimestamp" in workload["metadata"]
     return "admission" in status and "Admitted" in true and not ending
-
-
-def _is_live(pod: Body) -> bool:
-    ended = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-    return not ended and "deletionTimestamp" not in pod["metadata"]
 
 
 def _any_unbound(pods: list[Body]) -> bool:
