@@ -1,0 +1,58 @@
+"""The rules for queues, flavors, policies and Workloads."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from admission.gangs import gang_of
+from controller.webhooks.verdicts import Verdict, judged
+from crds import kinds
+from crds.errors import InvalidInput, Problem
+from crds.gang_annotations import DISRUPTION_MODE, RESTARTABLE, choice_of
+from crds.kinds import Body, Kind
+from crds.manifests import Manifest, warnings
+from crds.registry import parse
+from crds.updates import update_problems
+from crds.workload import Workload
+from placement.groups import PodGroup
+
+VALIDATED_KINDS = (
+    kinds.RESOURCE_FLAVOR,
+    kinds.TOPOLOGY,
+    kinds.COHORT,
+    kinds.CLUSTER_QUEUE,
+    kinds.LOCAL_QUEUE,
+    kinds.ADMISSION_CHECK,
+    kinds.PROVISIONING_REQUEST_CONFIG,
+    kinds.WORKLOAD,
+    kinds.QUEUE_POLICY,
+)
+
+
+def resource_verdict(kind: Kind, body: Body, old: Body | None) -> Verdict:
+    verdict = judged(partial(_problems, kind), body, old)
+    return Verdict(verdict.problems, [*verdict.warnings, *warnings(Manifest(kind, body))])
+
+
+def _problems(kind: Kind, body: Body, old: Body | None) -> list[Problem]:
+    frozen = update_problems(kind, old, body) if old else []
+    try:
+        # The writer of the spec cannot mend the status.
+        resource = parse(kind, {part: value for part, value in body.items() if part != "status"})
+    except InvalidInput as invalid:
+        return [*frozen, *invalid.problems]
+    return [*frozen, *_annotation_problems(resource)] if isinstance(resource, Workload) else frozen
+
+
+def _annotation_problems(workload: Workload) -> Iterator[Problem]:
+    annotations = workload.metadata.annotations
+    groups = {each.name: PodGroup(each.name, each.count, ()) for each in workload.spec.pod_sets}
+    readers: tuple[Callable[[], object], ...] = (
+        lambda: gang_of(workload, groups),
+        lambda: choice_of(annotations, RESTARTABLE, "false", "true"),
+        lambda: choice_of(annotations, DISRUPTION_MODE, "all", "single"),
+    )
+    for read in readers:
+        try:
+            read()
+        except InvalidInput as invalid:
+            yield from invalid.problems

@@ -1,0 +1,104 @@
+"""Which rules an object under review gets."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from controller.follower import Followers
+from controller.jobs.ancestry import has_managed_ancestor
+from controller.jobs.defaulting import job_defaults, job_problems
+from controller.jobs.fields import labels_of
+from controller.jobs.frameworks import enabled_adapters
+from controller.jobs.surroundings import Surroundings
+from controller.native.defaulting import NativeDefaults
+from controller.pods.defaulting import parent_defaults, parent_problems, pod_defaults, pod_problems
+from controller.stores.port import NotFound, Store
+from controller.webhooks.registration import enabled_parents
+from controller.webhooks.resources import VALIDATED_KINDS, resource_verdict
+from controller.webhooks.reviews import Review
+from controller.webhooks.verdicts import Rules, Verdict, judged
+from crds import labels
+from crds.configuration import Configuration
+from crds.errors import InvalidInput, Problem
+from crds.kinds import NAMESPACE, POD, Body, Key, Kind
+from crds.merge_patch import difference, merged
+
+log = logging.getLogger(__name__)
+
+Decide = Callable[[Review], Awaitable[Verdict]]
+
+
+class Reviewer:
+    def __init__(self, store: Store, followers: Followers, configuration: Configuration) -> None:
+        self._store = store
+        self._around = around = Surroundings.following(followers, configuration)
+        self._native = NativeDefaults(followers)
+        self._resources = {_named(kind): kind for kind in VALIDATED_KINDS}
+        self._defaults: dict[tuple[str, str], Callable[[Body], Body]] = {
+            _named(POD): partial(pod_defaults, around=around)
+        }
+        self._rules: dict[tuple[str, str], Rules] = {_named(POD): pod_problems}
+        for adapter in enabled_adapters(configuration):
+            self._defaults[_named(adapter.kind)] = partial(job_defaults, adapter, around=around)
+            self._rules[_named(adapter.kind)] = partial(job_problems, adapter, around=around)
+        for kind in enabled_parents(configuration):
+            self._defaults[_named(kind)] = partial(parent_defaults, kind, around=around)
+            self._rules[_named(kind)] = partial(parent_problems, kind)
+
+    async def default(self, review: Review) -> Verdict:
+        name, body = (review.api_version, review.kind), review.body
+        patch = self._defaults[name](body) if name in self._defaults else {}
+        if patch and await self._goes_with_its_parent(body):
+            patch = {}
+        if name == _named(POD):
+            queued = merged(body, patch)
+            await self._native.wait_for_group(queued)
+            patch = difference(body, merged(queued, self._native.pod_defaults(queued)))
+        return Verdict(patch=patch)
+
+    async def validate(self, review: Review) -> Verdict:
+        name, body = (review.api_version, review.kind), review.body
+        if kind := self._resources.get(name):
+            return resource_verdict(kind, body, review.old)
+        verdict = judged(self._rules[name], body, review.old) if name in self._rules else Verdict()
+        return Verdict() if verdict.problems and await self._goes_with_its_parent(body) else verdict
+
+    async def guarded(self, decide: Decide, review: Review) -> Verdict:
+        """The verdict, whatever goes wrong on the way to it."""
+        if review.is_exempt:
+            return Verdict()
+        try:
+            await self._learn_namespace(review)
+            return await decide(review)
+        except InvalidInput as invalid:
+            problems = invalid.problems
+        except Exception as error:
+            log.exception("Failed to review %s %s (request %s)", review.kind, Key.of(review.body), review.uid)
+            fix = f"try again, or look for request {review.uid} in the controller's log"
+            problems = [
+                Problem("", f"Muster failed to review this {review.kind} ({type(error).__name__})", fix)
+            ]
+        return Verdict(problems) if self._is_ours(review) else Verdict(warnings=[str(p) for p in problems])
+
+    def _is_ours(self, review: Review) -> bool:
+        return (
+            (review.api_version, review.kind) in self._resources
+            or self._around.configuration.manage_jobs_without_queue_name
+            or any(labels.QUEUE_NAME in labels_of(each) for each in (review.new, review.old or {}))
+        )
+
+    async def _learn_namespace(self, review: Review) -> None:
+        """A job can arrive before the watch tells of its namespace, and must not pass as unmanaged."""
+        name, known = review.namespace, self._around.namespaces
+        if name and name not in known and (review.api_version, review.kind) in self._defaults:
+            with suppress(NotFound):
+                known.setdefault(name, await self._store.get(NAMESPACE, Key("", name)))
+
+    async def _goes_with_its_parent(self, body: Body) -> bool:
+        """It takes requests to the store, so it is asked last."""
+        return await has_managed_ancestor(body, self._store, self._around)
+
+
+def _named(kind: Kind) -> tuple[str, str]:
+    return kind.api_version, kind.name

@@ -1,0 +1,68 @@
+"""An AdmissionReview, as far as Muster reads it."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from controller.webhooks.verdicts import Verdict
+from crds.kinds import Body
+
+_HEADER = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+
+
+class MalformedReview(ValueError):
+    """The request is no AdmissionReview, so there is nothing to allow or deny."""
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    uid: str
+    api_version: str
+    kind: str
+    namespace: str
+    subresource: str
+    new: Body
+    """Empty for a deletion."""
+    old: Body | None
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Review":
+        try:
+            document = orjson.loads(data)
+        except orjson.JSONDecodeError as error:
+            raise MalformedReview(f"the request is not JSON: {error}") from None
+        match document:
+            case {
+                "request": {
+                    "uid": str(uid),
+                    "kind": {"group": str(group), "version": str(version), "kind": str(kind)},
+                } as request
+            }:
+                new, old = request.get("object"), request.get("oldObject")
+                if all(each is None or _has_metadata(each) for each in (new, old)):
+                    api_version = f"{group}/{version}" if group else version
+                    scope = (str(request.get(name) or "") for name in ("namespace", "subResource"))
+                    return cls(uid, api_version, kind, next(scope), next(scope), new or {}, old)
+        raise MalformedReview("the request is not an AdmissionReview with a uid, a kind and an object")
+
+    @property
+    def is_exempt(self) -> bool:
+        """Deletions, status writes and writes to what is being deleted pass, however they got here."""
+        deleting = self.old is not None and "deletionTimestamp" in self.old["metadata"]
+        return not self.new or bool(self.subresource) or deleting
+
+    @property
+    def body(self) -> Body:
+        """The new object with a namespace and a name, though the API server may have yet to generate one."""
+        metadata = self.new["metadata"]
+        known = {"name": metadata.get("name") or metadata.get("generateName", "")}
+        if self.namespace:
+            known["namespace"] = self.namespace
+        return self.new | {"metadata": metadata | known}
+
+    def answer(self, verdict: Verdict) -> Body:
+        return _HEADER | {"response": verdict.response(self.uid, self.new)}
+
+
+def _has_metadata(body: object) -> bool:
+    return isinstance(body, dict) and isinstance(body.get("metadata"), dict)

@@ -1,0 +1,62 @@
+"""A TLS context whose certificate can be replaced while it serves, and a folder as its source."""
+
+import asyncio
+import logging
+import ssl
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+log = logging.getLogger(__name__)
+
+# Where Kueue's manifests mount the certificate.
+DEFAULT_FOLDER = "/tmp/k8s-webhook-server/serving-certs"
+FOLDER_PERIOD = 2.0
+
+
+class ServingTls:
+    def __init__(self) -> None:
+        self.ready = asyncio.Event()
+        self.context = self._current = _server_context()
+        self.context.sni_callback = self._choose
+        self._pair = (b"", b"")
+
+    def use(self, certificate: bytes, key: bytes) -> None:
+        """Serve new connections with this pair. Raises OSError, and keeps the last pair, if it is unfit."""
+        if self.ready.is_set() and (certificate, key) == self._pair:
+            return
+        context = _server_context()
+        # The ssl module reads keys from files only. No other user can open this folder.
+        with TemporaryDirectory(prefix="muster-tls-") as folder:
+            file = Path(folder, "pair.pem")
+            file.write_bytes(certificate + b"\n" + key)
+            # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
+            context.load_cert_chain(file, password="")
+        self._current, self._pair = context, (certificate, key)
+        self.ready.set()
+
+    def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _context: object) -> None:
+        connection.context = self._current
+
+
+def _server_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    return context
+
+
+async def follow_folder(tls: ServingTls, folder: Path) -> None:
+    """Serve the folder's tls.crt and tls.key, as they come and change."""
+    reported = ""
+    while True:
+        try:
+            tls.use(*await asyncio.to_thread(_pair_in, folder))
+            reported = ""
+        except OSError as error:
+            if reported != (reported := str(error)):
+                fix = "put a matching tls.crt and tls.key there, or set webhook.certDir"
+                log.warning("Cannot load the webhook's certificate from %s: %s; %s", folder, error, fix)
+        await asyncio.sleep(FOLDER_PERIOD)
+
+
+def _pair_in(folder: Path) -> tuple[bytes, bytes]:
+    return (folder / "tls.crt").read_bytes(), (folder / "tls.key").read_bytes()
