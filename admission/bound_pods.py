@@ -22,10 +22,12 @@ class BoundPod:
     workload: Key | None
     stopping: bool
     layers: Layer = UNCHARGED
+    slots: int = 1
+    """0 for an allocated claim, which is booked like a pod."""
 
     @property
     def load(self) -> dict[str, dict[str, int]]:
-        return {self.node: {**dict(self.requests), "pods": 1}}
+        return {self.node: {**dict(self.requests), "pods": self.slots}}
 
     def due_layers(self, owner: Tracked | None) -> Layer:
         if owner and owner.grant and self._is_placed_by(owner) and (not owner.intact or not self.stopping):
@@ -36,9 +38,16 @@ class BoundPod:
 
     def _is_placed_by(self, owner: Tracked) -> bool:
         assert owner.grant
+        if not self.slots and owner.demand.missing:
+            return False  # Its placement no longer knows which devices it takes.
         spots = owner.grant.spots
         # Above the host level kube-scheduler picks the node, so any node may be the planned one.
         return self.node in owner.grant.load or any(s.assignment.levels[-1] != labels.HOSTNAME for s in spots)
+
+
+def workload_of(pod: Pod) -> Key | None:
+    name = pod.metadata.annotations.get(labels.WORKLOAD)
+    return Key(pod.key.namespace, name) if name else None
 
 
 def _was_told_to_stop(owner: Tracked) -> bool:
@@ -57,22 +66,24 @@ class BoundPods:
     def observe(self, pod: Pod) -> bool:
         if not pod.spec.node_name or pod.status.phase in ("Succeeded", "Failed"):
             return self.remove(pod.key)
-        name = pod.metadata.annotations.get(labels.WORKLOAD)
         new = BoundPod(
             pod.spec.node_name,
             in_units(pod_requests(pod.spec))
             + exclusive_claims(pod.key.namespace, pod.metadata.labels, pod.spec),
-            Key(pod.key.namespace, name) if name else None,
+            workload_of(pod),
             stopping=pod.metadata.deletion_timestamp is not None,
         )
-        old = self.pods.get(pod.key)
+        return self.put(pod.key, new)
+
+    def put(self, key: Key, new: BoundPod) -> bool:
+        old = self.pods.get(key)
         if old and (old.node, old.requests, old.workload) == (new.node, new.requests, new.workload):
             old.stopping = new.stopping
             return self._recount(old)
-        freed = self.remove(pod.key)
-        self.pods[pod.key] = new
+        freed = self.remove(key)
+        self.pods[key] = new
         if new.workload:
-            self._of_workload[new.workload][pod.key] = new
+            self._of_workload[new.workload][key] = new
         self._recount(new)
         return freed
 
@@ -88,10 +99,11 @@ class BoundPods:
 
     def bound_pods_of(self, workload: Key) -> Counter[str]:
         """By node."""
-        return Counter(pod.node for pod in self._of_workload.get(workload, {}).values())
+        return Counter(pod.node for pod in self._of_workload.get(workload, {}).values() if pod.slots)
 
     def live_pods_of(self, workload: Key) -> Counter[str]:
-        return Counter(pod.node for pod in self._of_workload.get(workload, {}).values() if not pod.stopping)
+        pods = self._of_workload.get(workload, {}).values()
+        return Counter(pod.node for pod in pods if pod.slots and not pod.stopping)
 
     def owner_of(self, pod: Key) -> Tracked | None:
         workload = self.pods[pod].workload if pod in self.pods else None

@@ -1,10 +1,14 @@
 """A Workload's needs, reduced to what admission reads, so that like Workloads are judged once."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from weakref import WeakValueDictionary
 
-from admission.gangs import gang_of, leaves
+from admission.devices.inventory import Inventory
+from admission.devices.needs import Elsewhere, Needs
+from admission.devices.shared import SharedClaim
+from admission.gangs import gang_of, leaves, with_leaves
 from admission.pod_defaults import breaches, with_defaults
 from admission.requests import in_units, pod_requests, quota_requests
 from crds.accelerators import is_tpu
@@ -31,6 +35,13 @@ class PodSetDemand:
     """Pod sets of one group are placed in relation to each other, and so share their flavors."""
     confines: tuple[str, ...]
     tpu_annotations: tuple[tuple[str, str], ...]
+    shared: tuple[SharedClaim, ...] = ()
+    """The shared claims whose quota is booked with this pod set."""
+
+    @property
+    def once(self) -> Counter[str]:
+        """What it is charged whatever its number of pods."""
+        return sum((Counter(dict(claim.quota)) for claim in self.shared if claim.charged), Counter())
 
     @property
     def name(self) -> str:
@@ -49,6 +60,13 @@ class Demand:
     """Constraints of its pods that placement ignores."""
     restartable: bool = False
     yields_single_pods: bool = False
+    shared: tuple[SharedClaim, ...] = ()
+    missing: str | None = None
+    """What must be set up before its devices can be counted."""
+    warnings: tuple[str, ...] = ()
+
+    def pays_for(self, claim: str) -> bool:
+        return all(each.charged for each in self.shared if each.name == claim)
 
     @property
     def counts(self) -> tuple[int, ...]:
@@ -56,30 +74,38 @@ class Demand:
 
 
 class Demands:
-    def __init__(self, rules: Resources) -> None:
-        self._rules = rules
+    def __init__(self, rules: Resources, devices: Inventory) -> None:
+        self._rules, self._devices = rules, devices
         self._known: WeakValueDictionary[tuple[object, ...], Demand] = WeakValueDictionary()
 
     def of(
-        self, workload: Workload, ranges: Sequence[LimitRange], runtimes: Mapping[str, RuntimeClass]
+        self,
+        workload: Workload,
+        ranges: Sequence[LimitRange],
+        runtimes: Mapping[str, RuntimeClass],
+        elsewhere: Elsewhere,
     ) -> Demand:
         done = {each.name: each.count for each in workload.status.reclaimable_pods}
         groups: dict[str, PodGroup] = {}
         quotas: dict[str, Amounts] = {}
         faults: list[str] = []
         ignored: list[str] = []
+        needs: Needs | None = None
         for index, pod_set in enumerate(workload.spec.pod_sets):
             spec, labels = pod_set.template.spec, pod_set.template.metadata.labels
             spec = with_defaults(spec, ranges, runtimes.get(spec.runtime_class_name))
             faults += (f"spec.podSets[{index}].template.spec.{breach}" for breach in breaches(spec, ranges))
             ignored += (f"pod set {pod_set.name}: {clause}" for clause in unmodelled(labels, spec))
-            requests = pod_requests(spec)
+            requests = charged = pod_requests(spec)
+            if spec.resource_claims or (self._devices.plain and self._devices.plain.keys() & requests):
+                needs = needs or Needs(workload, self._devices, self._rules, elsewhere)
+                charged, requests = needs.of_pod(pod_set.name, spec, requests)
             on_node = in_units(requests) + exclusive_claims(workload.key.namespace, labels, spec)
             count = max(0, pod_set.count - done.get(pod_set.name, 0))
             if count and any(map(is_tpu, requests)):
                 count = pod_set.count  # Part of a slice is of no use to anyone else.
             groups[pod_set.name] = _pod_group(pod_set, count, on_node)
-            quotas[pod_set.name] = in_units(quota_requests(requests, self._rules))
+            quotas[pod_set.name] = in_units(quota_requests(charged, self._rules))
         annotations = workload.metadata.annotations
         try:
             gang = gang_of(workload, groups)
@@ -90,7 +116,39 @@ class Demands:
             faults.append(str(invalid.problems[0]))
         pod_sets = _pod_sets(workload, gang, quotas)
         demand = Demand(pod_sets, gang, next(iter(faults), None), tuple(ignored), restartable, singly)
+        if needs:
+            demand = _with_devices(demand, needs)
         return self._known.setdefault(tuple(getattr(demand, field.name) for field in fields(demand)), demand)
+
+
+def _with_devices(demand: Demand, needs: Needs) -> Demand:
+    shared = needs.shared()
+    gang = with_leaves(demand.gang, lambda group: needs.within_reach(group, shared))
+    groups = {leaf.group.name: leaf.group for leaf in leaves(gang)}
+    pod_sets = [_booking(replace(each, pods=groups[each.name]), shared) for each in demand.pod_sets]
+    for claim in (claim for claim in shared if claim.node_local and len(claim.pod_sets) > 1):
+        # One node has one flavor.
+        tied = {each.group or each.name for each in pod_sets if each.name in claim.pod_sets}
+        pod_sets = [replace(p, group=min(tied)) if (p.group or p.name) in tied else p for p in pod_sets]
+    return replace(
+        demand,
+        pod_sets=tuple(pod_sets),
+        gang=gang,
+        fault=demand.fault or needs.fault,
+        unmodelled=(*demand.unmodelled, *dict.fromkeys(needs.unmodelled)),
+        # A pod that stops frees no part of a claim that others share.
+        yields_single_pods=demand.yields_single_pods and not shared,
+        shared=shared,
+        missing=min(needs.missing, default=None),
+        warnings=tuple(sorted(set(needs.warnings))),
+    )
+
+
+def _booking(pod_set: PodSetDemand, claims: Sequence[SharedClaim]) -> PodSetDemand:
+    """A shared claim's resources need a flavor, though no single pod is charged for them."""
+    own = tuple(claim for claim in claims if claim.pod_sets[0] == pod_set.name)
+    quota = {resource: 0 for claim in own for resource, _ in claim.quota} | dict(pod_set.quota)
+    return replace(pod_set, quota=tuple(sorted(quota.items())), shared=own)
 
 
 def _pod_sets(workload: Workload, gang: Gang, quotas: Mapping[str, Amounts]) -> tuple[PodSetDemand, ...]:

@@ -110,7 +110,8 @@ def _requests(record: Tracked) -> list[Body]:
         {
             "name": pod_set.name,
             "resources": {
-                name: format_units(name, each * pod_set.pods.count) for name, each in pod_set.quota
+                name: format_units(name, each * pod_set.pods.count + pod_set.once[name])
+                for name, each in pod_set.quota
             },
         }
         for pod_set in record.demand.pod_sets

@@ -1,5 +1,6 @@
 """Which flavors of a ClusterQueue suit a Workload, before any quota is looked at."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -19,9 +20,11 @@ class Slot:
     """By pod set index, what each pod is charged."""
     flavors: tuple[Flavor, ...]
     mismatches: tuple[FlavorMismatch, ...]
+    once: tuple[tuple[str, int], ...] = ()
+    """What is charged for shared claims, whatever the counts."""
 
     def requests(self, counts: tuple[int, ...]) -> dict[str, int]:
-        total: dict[str, int] = {}
+        total = dict(self.once)
         for index, each in self.per_pod.items():
             for resource, amount in each.items():
                 total[resource] = total.get(resource, 0) + amount * counts[index]
@@ -50,7 +53,7 @@ def _refusals(
 
     covered = {name for group in queue.spec.resource_groups for name in group.covered_resources}
     for pod_set in demand.pod_sets:
-        for resource, amount in pod_set.quota:
+        for resource, amount in (*pod_set.quota, *(item for each in pod_set.shared for item in each.quota)):
             if amount and pod_set.pods.count and resource not in covered and not ignore_undeclared:
                 yield never(
                     f"Pod set {pod_set.name} requests {resource}, for which {queue.node} has no quota; "
@@ -102,7 +105,9 @@ def _slot(
             mismatches.append(mismatch)
         else:
             suitable.append(flavor)
-    return Slot(per_pod, tuple(suitable), tuple(mismatches))
+    once = sum((each.once for each in pod_sets if each.shared), Counter[str]())
+    covered = tuple(item for item in once.items() if item[0] in group.covered_resources)
+    return Slot(per_pod, tuple(suitable), tuple(mismatches), covered)
 
 
 def _node_objection(pod_set: PodSetDemand, flavor: Flavor) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from admission.demand import Demand
+from admission.devices.shared import from_stored_name, stored_name, with_shares
 from crds.accelerators import is_accelerator
 from crds.kinds import Body
 from crds.labels import HOSTNAME
@@ -69,6 +70,20 @@ class PodSetGrant:
     spot: Spot | None = None
     delayed: bool = False
     """It is placed only once an admission check has provided its nodes."""
+    shared: tuple[tuple[str, str, int], ...] = ()
+    """The name, resource and size of each shared claim, whoever pays for it."""
+    once: tuple[tuple[Pair, int], ...] = ()
+    """The part of `usage` that is for shared claims."""
+
+    def sharing(self, sizes: Mapping[tuple[str, str], int], demand: Demand) -> "PodSetGrant":
+        """With the charge for shared claims, given by name and resource, added to that for its pods."""
+        pairs = {pair.resource: pair for pair in self.usage}
+        shared = tuple((claim, name, n) for (claim, name), n in sorted(sizes.items()) if name in pairs)
+        once: Counter[Pair] = Counter()
+        for claim, name, size in shared:
+            once[pairs[name]] += size * demand.pays_for(claim)
+        usage = {pair: amount + once[pair] for pair, amount in self.usage.items()}
+        return replace(self, usage=usage, shared=shared, once=tuple(once.items()))
 
 
 @dataclass(frozen=True)
@@ -95,11 +110,10 @@ class Grant:
     @cached_property
     def accelerators(self) -> int:
         """Counted on the nodes where it can be, since quota may see them transformed."""
-        if self.load:
-            return sum(
-                n for amounts in self.load.values() for name, n in amounts.items() if is_accelerator(name)
-            )
-        return sum(amount for pair, amount in self.usage.items() if is_accelerator(pair.resource))
+        placed = sum(
+            n for amounts in self.load.values() for name, n in amounts.items() if is_accelerator(name)
+        )
+        return placed or sum(amount for pair, amount in self.usage.items() if is_accelerator(pair.resource))
 
     @property
     def awaits_placement(self) -> bool:
@@ -150,11 +164,15 @@ def _without(pod_set: PodSetGrant, going: Mapping[str, int]) -> PodSetGrant:
 
 
 def _assignment(pod_set: PodSetGrant) -> Body:
+    once = dict(pod_set.once)
+    usage = {p.resource: format_units(p.resource, n - once.get(p, 0)) for p, n in pod_set.usage.items()}
+    for claim, resource, size in pod_set.shared:
+        usage[stored_name(claim, resource)] = str(size * max(pod_set.count, 1))
     body: Body = {
         "name": pod_set.name,
         "count": pod_set.count,
         "flavors": {pair.resource: pair.flavor for pair in pod_set.usage},
-        "resourceUsage": {pair.resource: format_units(pair.resource, n) for pair, n in pod_set.usage.items()},
+        "resourceUsage": usage,
     }
     return body | placement_fields(pod_set)
 
@@ -171,6 +189,10 @@ def placement_fields(pod_set: PodSetGrant) -> Body:
 def stored_grant(admission: Admission, demand: Demand, cluster: Cluster, known: Grant | None) -> Grant:
     """What a stored admission costs now. Pods that `known` has traced to nodes stay on them."""
     groups = {pod_set.name: pod_set.pods for pod_set in demand.pod_sets}
+    if demand.shared:
+        placed = {each.name: each.topology_assignment for each in admission.pod_set_assignments}
+        sizes = {name: sum(pods for _, pods in each.domains()) for name, each in placed.items() if each}
+        groups = with_shares(groups, sizes, demand.shared)
     spots = {pod_set.name: pod_set.spot for pod_set in known.pod_sets} if known else {}
     pod_sets = []
     for given in admission.pod_set_assignments:
@@ -188,7 +210,15 @@ def stored_grant(admission: Admission, demand: Demand, cluster: Cluster, known: 
                 given.name, count, usage, spot, given.delayed_topology_request is not None and count > 0
             )
         )
+        if len(given.resource_usage) > len(usage):
+            pod_sets[-1] = pod_sets[-1].sharing(stored_claims(given), demand)
     return Grant(admission.cluster_queue, tuple(pod_sets))
+
+
+def stored_claims(given: PodSetAssignment) -> dict[tuple[str, str], int]:
+    """By name and resource, the size of each shared claim that an assignment records."""
+    entries = ((from_stored_name(name), total.value) for name, total in given.resource_usage.items())
+    return {claim: max(0, total // (given.count or 1)) for claim, total in entries if claim}
 
 
 def _scaled(total: int, count: int, admitted: int) -> int:

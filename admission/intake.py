@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from admission import conditions
 from admission.catalog import RULE_KINDS
 from admission.demand import Demand, Demands
+from admission.devices.inventory import DEVICE_KINDS
+from admission.devices.upkeep import DeviceUpkeep
 from admission.events import Event, Observed, Removed, SearchEnded, WriteEnded
 from admission.grants import stored_grant
 from admission.obstacles import obstacle_for
@@ -27,6 +29,7 @@ KINDS = (
     kinds.NAMESPACE,
     kinds.LIMIT_RANGE,
     kinds.RUNTIME_CLASS,
+    *DEVICE_KINDS,
     kinds.NODE,
     kinds.POD,
     kinds.WORKLOAD,
@@ -42,7 +45,8 @@ class Intake:
 
     def __init__(self, state: State) -> None:
         self._state, self._agenda, self._catalog = state, state.agenda, state.catalog
-        self._demands = Demands(state.configuration.resources)
+        self._demands = Demands(state.configuration.resources, state.devices)
+        self._devices = DeviceUpkeep(state)
         self._in_local_queue: defaultdict[Key, dict[Tracked, None]] = defaultdict(dict)
         self._started = False
         self._rules_changed = False
@@ -58,6 +62,7 @@ class Intake:
                 self._observe_node(node)
             case Observed(resource=Pod() as pod):
                 self._note_pod(self._state.pods.owner_of(pod.key), self._state.pods.observe(pod))
+                self._devices.allocations.note_pod(pod.key, pod)
             case Observed():
                 self._shelve(event.kind, event.resource.key, event.resource, event.problem)
             case Removed():
@@ -72,16 +77,22 @@ class Intake:
         self._started = True
         if self._rules_changed:
             self._recompile()
+        self._changed_nodes.update(self._devices.follow(self._changed_nodes))
         if self._changed_nodes:
             self._follow_nodes()
         if self._repriced:
             self._reprice()
         self._agenda.ring(now)
+        self._refresh_stale(now)
+        while self._devices.settle():
+            self._refresh_stale(now)
+        if self._state.local_usage:
+            self._agenda.freed |= dict.fromkeys(self._state.local_usage.sample_if_due(now))
+
+    def _refresh_stale(self, now: float) -> None:
         stale, self._agenda.stale = self._agenda.stale, {}
         for record in sorted(stale, key=_admitted_at) if self._state.local_usage else stale:
             self._refresh(record, now)
-        if self._state.local_usage:
-            self._agenda.freed |= dict.fromkeys(self._state.local_usage.sample_if_due(now))
 
     def _observe_workload(self, workload: Workload, problem: str | None) -> None:
         record = self._state.workloads.get(workload.key)
@@ -129,6 +140,7 @@ class Intake:
                 self._changed_nodes.add(key.name)
         elif kind == kinds.POD:
             self._note_pod(self._state.pods.owner_of(key), self._state.pods.remove(key))
+            self._devices.allocations.note_pod(key, None)
         else:
             self._shelve(kind, key, None)
 
@@ -138,7 +150,9 @@ class Intake:
             del self._in_local_queue[record.local_queue]
 
     def _shelve(self, kind: Kind, key: Key, resource: Resource | None, problem: str | None = None) -> None:
-        if not self._catalog.put(kind, key, resource, problem):
+        if kind in DEVICE_KINDS:
+            self._devices.put(kind, key, resource, problem)
+        elif not self._catalog.put(kind, key, resource, problem):
             return
         if kind in RULE_KINDS:
             self._rules_changed = True
@@ -148,7 +162,7 @@ class Intake:
                 self._state.local_usage.forget(key)
         elif kind == kinds.RUNTIME_CLASS:
             self._touch(self._state.workloads.values())
-        elif kind in (kinds.NAMESPACE, kinds.LIMIT_RANGE):
+        elif kind in (kinds.NAMESPACE, kinds.LIMIT_RANGE, kinds.RESOURCE_CLAIM_TEMPLATE):
             for local_queue, records in self._in_local_queue.items():
                 if local_queue.namespace == (key.namespace or key.name):
                     self._touch(records)
@@ -248,7 +262,9 @@ class Intake:
         state, workload = self._state, record.workload
         before, had_grant = (record.demand, record.priority, record.queue), record.grant is not None
         ranges = self._catalog.limit_ranges(record.key.namespace)
-        record.demand = self._demands.of(workload, ranges, self._catalog.runtime_classes)
+        elsewhere = state.sharing.paid_elsewhere(record)
+        record.demand = self._demands.of(workload, ranges, self._catalog.runtime_classes, elsewhere)
+        state.sharing.note(record, record.demand.shared)
         record.rank = self._rank_of(workload)
         if holds_quota(workload):
             self._adopt_stored_grant(record)

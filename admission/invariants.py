@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from admission.decisions import Decision, Step, Update
-from admission.grants import Grant, Spot
+from admission.devices.shared import from_stored_name
+from admission.grants import Grant, Spot, stored_claims
 from admission.state import State
 from admission.tracked import Tracked, holds_quota
 from crds.kinds import Key
@@ -25,7 +26,7 @@ def check(state: State, decisions: Sequence[Decision] = ()) -> None:
     Limits are checked for new reservations only: an administrator may cut quota below what is running.
     """
     reserved, repaired = (_reaching(step, state, decisions) for step in (Step.RESERVED, Step.REPAIRED))
-    faults = [*_record_faults(state), *_total_faults(state), *_line_faults(state)]
+    faults = [*_record_faults(state), *_total_faults(state), *_line_faults(state), *_claim_faults(state)]
     for record in reserved:
         faults += (f"{record.key}: {fault}" for fault in _reservation_faults(state, record))
     for record in repaired:
@@ -69,11 +70,24 @@ def _record_faults(state: State) -> Iterator[str]:
                 to_units(name, max(n.value, 0 * n.value))
                 for a in given
                 for name, n in a.resource_usage.items()
+                if not from_stored_name(name)
             )
+            shared = (item for each in given for item in stored_claims(each).items())
+            total += sum(size for (claim, _), size in shared if record.demand.pays_for(claim))
             counts = {pod_set.name: pod_set.count for pod_set in record.grant.pod_sets}
             whole = all(each.count == counts[each.name] for each in given)
             if whole and total != sum(record.grant.usage.values()):
                 yield f"{key}: is charged other than its stored admission says"
+
+
+def _claim_faults(state: State) -> Iterator[str]:
+    payers: Counter[Key] = Counter()
+    for key, record in state.workloads.items():
+        if holds_quota(record.workload):
+            payers.update(
+                {Key(key.namespace, c.name): int(c.charged) for c in record.demand.shared if c.name}
+            )
+    yield from (f"ResourceClaim {key} is charged {n} times" for key, n in payers.items() if n != 1)
 
 
 def _grants(state: State, layer: Layer) -> Iterator[Grant]:
@@ -115,7 +129,7 @@ def _node_use(state: State, layer: Layer) -> Counter[tuple[str, str]]:
                 use.update({(node, name): each * pods for name, each in (*spot.group.requests, ("pods", 1))})
     for pod in state.pods.pods.values():
         if layer in pod.due_layers(state.workloads.get(pod.workload) if pod.workload else None):
-            use.update({(pod.node, name): each for name, each in (*pod.requests, ("pods", 1))})
+            use.update({(pod.node, name): each for name, each in (*pod.requests, ("pods", pod.slots))})
     return +use
 
 

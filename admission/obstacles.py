@@ -27,6 +27,8 @@ def _of_its_own(record: Tracked) -> Iterator[Reason]:
         yield DELETED
     if fault := record.problem or record.demand.fault:
         yield Reason(Code.INVALID, f"It is invalid: {fault}", can_ever_fit=False)
+    if record.demand.missing:
+        yield Reason(Code.DEVICES_UNKNOWN, record.demand.missing)
     if not workload.spec.active or workload.holds(conditions.DEACTIVATION_TARGET):
         yield Reason(Code.INACTIVE, "It is deactivated; set spec.active to true to queue it again")
     if gates := workload.metadata.annotations.get(labels.ADMISSION_GATED_BY):

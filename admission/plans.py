@@ -1,11 +1,12 @@
 """What the planner can conclude about a waiting Workload."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from admission.demand import Demand
+from admission.demand import Demand, PodSetDemand
 from admission.flavors import Slot
 from admission.grants import Grant, PodSetGrant, Spot
 from admission.queue_rules import Flavor, QueueRules
@@ -75,6 +76,11 @@ class Choice:
             )
             for index, each in enumerate(demand.pod_sets)
         )
+        if demand.shared:
+            pod_sets = (
+                each.sharing(_sizes(own), demand)
+                for each, own in zip(list(pod_sets), demand.pod_sets, strict=True)
+            )
         return Grant(queue.name, tuple(pod_sets))
 
     def is_provisioned_first(self, queue: QueueRules) -> bool:
@@ -90,6 +96,11 @@ class Choice:
             for pick in self.picks
             for resource, each in pick.slot.per_pod.get(index, {}).items()
         }
+
+
+def _sizes(pod_set: PodSetDemand) -> Counter[tuple[str, str]]:
+    sizes = (Counter({(claim.name, name): n for name, n in claim.quota}) for claim in pod_set.shared)
+    return sum(sizes, Counter())
 
 
 Victims = dict[Tracked, Loss]

@@ -15,6 +15,7 @@ class Code(StrEnum):
     INVALID = "Invalid"
     QUEUE_UNAVAILABLE = "QueueUnavailable"
     NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
+    DEVICES_UNKNOWN = "DevicesUnknown"
     INACTIVE = "Inactive"
     GATED = "Gated"
     BACKING_OFF = "BackingOff"
@@ -31,6 +32,7 @@ class Code(StrEnum):
 _CONDITION_REASONS = {
     Code.INVALID: "Inadmissible",
     Code.QUEUE_UNAVAILABLE: "Inadmissible",
+    Code.DEVICES_UNKNOWN: "Inadmissible",
     Code.GATED: "AdmissionGated",
     Code.WAITING_FOR_PODS_READY: "Waiting",
 }

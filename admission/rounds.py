@@ -119,6 +119,9 @@ class _Round:
         if isinstance(plan, Blocked):
             self._set_aside(nominee, plan)
             return
+        if self._state.sharing.rival_of(nominee.record):
+            self._set_aside(nominee, Blocked(plan.choice, plan.choice.counts))
+            return
         if self._state.unready or (
             self._start(nominee, plan) if isinstance(plan, Start) else self._preempt(nominee, plan)
         ):

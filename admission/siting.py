@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from admission.demand import Demand, PodSetDemand
+from admission.devices.shared import confined, with_shares
 from admission.gangs import with_leaves, with_only
 from admission.grants import Grant, Spot
 from admission.queue_rules import Flavor, QueueRules
@@ -106,6 +107,11 @@ def _sites(
         group = replace(
             pod_set.pods, count=count, min_count=None, nodes=nodes, preferences=queue.policy.preferences
         )
+        if placing.levels[-1] != HOSTNAME and any(
+            claim.node_local and pod_set.name in claim.pod_sets for claim in demand.shared
+        ):
+            why = f"a shared claim keeps {pod_set.name} on one node, but the topology has no level {HOSTNAME}"
+            return NodeShortage(placing.name, why)
         key = placing.name, pod_set.group or pod_set.name
         levels, groups = together.get(key, (placing.levels, {}))
         try:
@@ -150,7 +156,10 @@ def _by_view(
     for (flavor, _), (levels, groups) in together.items():
         views.setdefault((flavor, levels), {}).update(groups)
     for (flavor, levels), groups in views.items():
-        if gang := with_only(demand.gang, groups):
+        sizes = {name: group.count for name, group in groups.items()}
+        if gang := with_only(demand.gang, with_shares(groups, sizes, demand.shared)):
+            for claim in (claim for claim in demand.shared if claim.node_local):
+                gang = confined(gang, claim.pod_sets, HOSTNAME)
             yield Site(flavor, state.books.cluster.view(levels, queue.flavors[flavor].node_labels), gang)
 
 

@@ -7,6 +7,8 @@ from admission.agenda import Agenda
 from admission.books import Books
 from admission.bound_pods import BoundPods
 from admission.catalog import Catalog
+from admission.devices.inventory import Inventory
+from admission.devices.sharing import Sharing
 from admission.grants import Grant
 from admission.local_usage import LocalUsage
 from admission.preemption.bouts import Bouts
@@ -26,6 +28,8 @@ class State:
         self.books = Books(self.catalog.forest)
         self.workloads: dict[Key, Tracked] = {}
         self.pods = BoundPods(self.books.cluster, self.workloads)
+        self.devices = Inventory()
+        self.sharing = Sharing()
         self.lines: defaultdict[str, Line] = defaultdict(Line)
         self.tallies = Tallies()
         self.agenda = Agenda()
@@ -62,6 +66,7 @@ class State:
         self.settle(record)
         self.tallies.set(record, None)
         self.agenda.forget(record)
+        self.sharing.note(record, ())
 
     def settle(self, record: Tracked) -> None:
         """Make the books, lines and tallies agree with the record, and note who may gain by the change."""

@@ -1,6 +1,7 @@
 """All nodes and what is used on them. Flavors share it, so a node is never promised twice."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 from crds.core import Node
@@ -16,11 +17,28 @@ __all__ = ["Cluster", "Layer", "Load", "TopologyView"]
 class Cluster:
     def __init__(self) -> None:
         self._fleet = Fleet()
+        self._listed: dict[str, NodeFacts] = {}
+        self._devices: dict[str, Mapping[str, int]] = {}
         self._views: dict[tuple[tuple[str, ...], frozenset[tuple[str, str]]], TopologyView] = {}
 
     def set_node(self, node: Node) -> bool:
         """Add or update a node. False if nothing that placement reads has changed, as for a heartbeat."""
         facts = NodeFacts.of(node)
+        if self._listed.get(facts.name) == facts:
+            return False
+        self._listed[facts.name] = facts
+        self._update(facts.name)
+        return True
+
+    def set_devices(self, name: str, devices: Mapping[str, int]) -> bool:
+        """Give a known node resources that its Node does not list. False if it has just these already."""
+        self._devices[name] = devices
+        return self._update(name)
+
+    def _update(self, name: str) -> bool:
+        facts = self._listed[name]
+        if devices := self._devices.get(name):
+            facts = replace(facts, allocatable={**facts.allocatable, **devices})
         if self._fleet.nodes.get(facts.name) == facts:
             return False
         self._fleet.add(facts)
@@ -31,6 +49,8 @@ class Cluster:
         """Forget a node, but not the loads on it: they count again if it returns."""
         if name not in self._fleet.nodes:
             return False
+        del self._listed[name]
+        self._devices.pop(name, None)
         self._fleet.remove(name)
         self._tell_views(name)
         return True
@@ -40,6 +60,14 @@ class Cluster:
 
     def release(self, load: Load, layers: Layer) -> None:
         self._fleet.room.add(load, layers, -1)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._listed)
+
+    def listed(self, name: str) -> Mapping[str, int]:
+        """What the Node itself gives as allocatable."""
+        return self._listed[name].allocatable
 
     def knows(self, name: str) -> bool:
         return name in self._fleet.nodes

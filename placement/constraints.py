@@ -1,6 +1,7 @@
 """What a pod cannot share a node over, as resources, and the constraints that placement ignores."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
 from urllib.parse import quote, unquote
 
 from crds.errors import InvalidInput
@@ -14,6 +15,10 @@ from crds.registry import parse_as
 # gang's dearest resource.
 _PORT = "port:"
 _ONE_PER_NODE = "solo:"
+_DEVICES = "devices:"
+_JOINT = "overlap:"
+DEVICE = 720_720
+"""The units in one DRA device. Partitions, and pods that share a claim, take fractions; 1 to 16 divide it."""
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _EVERY_NAMESPACE = "*"
 _NODE_BOUND_VOLUMES = (
@@ -81,6 +86,37 @@ def describe_claim(resource: str) -> str:
     return f"a node without another pod that matches {detail}" if detail else "a node without another pod"
 
 
+def selected_devices(device_class: str, expressions: tuple[str, ...] = ()) -> str:
+    """The resource for a class's devices that pass further selectors. Its slash marks it as a dear one."""
+    return f"{_DEVICES}{device_class}/{_digest(expressions) if expressions else ''}"
+
+
+def joint_devices(selections: Iterable[str]) -> str:
+    """The resource for the hardware that several selections of devices compete for."""
+    return _JOINT + _digest(sorted(selections))
+
+
+def device_unit(resource: str) -> int:
+    """An extended resource is counted in whole devices, as a device plugin counts it."""
+    return DEVICE if resource.startswith(_DEVICES) else 1
+
+
+def describe_devices(resource: str, units: int) -> str | None:
+    """Words that follow "each pod needs", if the resource stands for DRA devices."""
+    if resource.startswith(_JOINT):
+        return "devices that requests of an overlapping class or selector also take"
+    if not resource.startswith(_DEVICES):
+        return None
+    device_class, _, narrowed = resource.removeprefix(_DEVICES).partition("/")
+    return f"{units / DEVICE:.3g} of DeviceClass {device_class}" + (
+        " that its selectors match" * bool(narrowed)
+    )
+
+
+def _digest(texts: Iterable[str]) -> str:
+    return sha256(repr(list(texts)).encode()).hexdigest()[:12]
+
+
 def unmodelled(labels: Mapping[str, str], spec: PodSpec) -> list[str]:
     """A noun phrase for each constraint that placement ignores, and that may keep a pod off its node."""
     return list(dict.fromkeys([*_between_pods(labels, spec), *_attachments(spec)]))
@@ -108,8 +144,6 @@ def _between_pods(labels: Mapping[str, str], spec: PodSpec) -> Iterator[str]:
 def _attachments(spec: PodSpec) -> Iterator[str]:
     if spec.node_name:
         yield f"nodeName {spec.node_name}"
-    for claim in spec.resource_claims:
-        yield f"the devices of resource claim {claim.get('name')}"
     volumes = (spec.model_extra or {}).get("volumes")
     for volume in volumes if isinstance(volumes, list) else ():
         if isinstance(volume, dict) and any(volume.get(source) for source in _NODE_BOUND_VOLUMES):

@@ -6,7 +6,7 @@ from crds.quantity import format_units
 from placement.answers import NoPlacement
 from placement.bounds import Bounds
 from placement.capacity import Capacity
-from placement.constraints import describe_claim, is_synthetic
+from placement.constraints import describe_claim, describe_devices, is_synthetic
 from placement.groups import POD_SLOTS, Gang, GroupTree, PodGroup, groups_of, pod_count
 from placement.nodes import Verdict
 from placement.packing import pack
@@ -165,7 +165,7 @@ def _obstacle(view: TopologyView, group: PodGroup, region: Region, room: FreeRoo
     # The resource that sets the limit on the most nodes.
     limits = {name: room.fits({name: each}, region.nodes)[allowed] for name, each in group.demand.items()}
     scarce = max(sorted(limits), key=lambda name: np.count_nonzero(limits[name] == fits[allowed]))
-    each = (
+    each = describe_devices(scarce, group.demand[scarce]) or (
         describe_claim(scarce)
         if is_synthetic(scarce)
         else f"{format_units(scarce, group.demand[scarce])} {scarce}"

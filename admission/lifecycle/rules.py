@@ -181,6 +181,7 @@ def warn_of_unsupported(case: Case) -> None:
     ignored = case.record.demand.unmodelled if case.queue and case.queue.places_pods else ()
     warnings = [
         unsupported.warning_for(case.draft.workload),
+        *case.record.demand.warnings,
         ignored and f"Placement ignores, in {'; in '.join(ignored)}",
     ]
     if warning := ". ".join(each for each in warnings if each):

@@ -130,7 +130,6 @@ def spread(when):
         ({"affinity": {"podAffinity": {REQUIRED: "near"}}}, "unreadable pod affinity"),
         (spread("DoNotSchedule"), "a DoNotSchedule topology spread constraint by zone"),
         ({"nodeName": "n1"}, "nodeName n1"),
-        ({"resourceClaims": [{"name": "gpu"}]}, "the devices of resource claim gpu"),
         (
             {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]},
             "where volume v can be mounted",

@@ -1,0 +1,1 @@
+"""Dynamic resource allocation: devices as quota, and as resources of nodes."""

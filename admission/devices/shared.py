@@ -1,0 +1,64 @@
+"""A claim that several pods use: how it is stored in an admission, and where it puts those pods."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from placement.groups import Gang, GroupTree, PodGroup, groups_of
+
+_STORED = "shared.muster.dev/"
+
+
+@dataclass(frozen=True, slots=True)
+class SharedClaim:
+    name: str
+    """Of the ResourceClaim; empty for one that is made from a template for a group."""
+    pod_sets: tuple[str, ...]
+    quota: tuple[tuple[str, int], ...]
+    on_node: tuple[tuple[str, int], ...]
+    node_local: bool
+    charged: bool
+    """False if another Workload pays for it."""
+
+
+def stored_name(claim: str, resource: str) -> str:
+    """The entry of `resourceUsage` that records a shared claim.
+
+    Every entry must divide by the pod count, so this one holds the claim's size times that count. It has
+    no flavor, which tells it from the entries that are charged as they stand.
+    """
+    return f"{_STORED}{claim}:{resource}"
+
+
+def from_stored_name(name: str) -> tuple[str, str] | None:
+    claim, _, resource = name.removeprefix(_STORED).partition(":")
+    return (claim, resource) if name.startswith(_STORED) else None
+
+
+def with_shares(
+    groups: Mapping[str, PodGroup], sizes: Mapping[str, int], claims: Sequence[SharedClaim]
+) -> dict[str, PodGroup]:
+    """Spreads each claim's devices over the pods of one pod set. They share a node, so it gets them all."""
+    groups = dict(groups)
+    for claim in claims:
+        if name := next((name for name in claim.pod_sets if name in groups and sizes.get(name)), None):
+            requests = dict(groups[name].requests)
+            for resource, amount in claim.on_node:
+                requests[resource] = requests.get(resource, 0) + amount // sizes[name]
+            groups[name] = replace(groups[name], requests=tuple(requests.items()))
+    return groups
+
+
+def confined(gang: Gang, pod_sets: Collection[str], level: str) -> Gang:
+    """The gang with the narrowest parts that hold these pod sets kept in one domain."""
+
+    def holds(part: Gang) -> bool:
+        return any(group.name in pod_sets for group in groups_of(part))
+
+    if isinstance(gang, PodGroup):
+        return replace(gang, required=level, preferred=None) if holds(gang) else gang
+    holders = tuple(filter(holds, gang.children))
+    if len(holders) < 2:
+        return replace(gang, children=tuple(confined(child, pod_sets, level) for child in gang.children))
+    name = f"the pod sets {', '.join(pod_sets)}, which share a claim"
+    together = GroupTree(name, holders, required=level, exclusive=gang.exclusive)
+    return replace(gang, children=(together, *(child for child in gang.children if not holds(child))))
