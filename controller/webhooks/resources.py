@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from pydantic import ConfigDict
+
 from admission.gangs import gang_of
 from controller.webhooks.verdicts import Verdict, judged
 from crds import kinds
 from crds.errors import InvalidInput, Problem
-from crds.gang_annotations import DISRUPTION_MODE, RESTARTABLE, choice_of
+from crds.gang_annotations import DISRUPTION_MODE, RESTARTABLE, SHARED_CLAIMS, choice_of, from_annotation
 from crds.kinds import Body, Kind
 from crds.manifests import Manifest, warnings
+from crds.meta import Model
 from crds.registry import parse
 from crds.updates import update_problems
 from crds.workload import Workload
@@ -26,6 +29,12 @@ VALIDATED_KINDS = (
     kinds.WORKLOAD,
     kinds.QUEUE_POLICY,
 )
+
+
+class _SharedClaims(Model):
+    model_config = ConfigDict(extra="allow")
+
+    __pydantic_extra__: dict[str, dict[str, str]]
 
 
 def resource_verdict(kind: Kind, body: Body, old: Body | None) -> Verdict:
@@ -50,6 +59,7 @@ def _annotation_problems(workload: Workload) -> Iterator[Problem]:
         lambda: gang_of(workload, groups),
         lambda: choice_of(annotations, RESTARTABLE, "false", "true"),
         lambda: choice_of(annotations, DISRUPTION_MODE, "all", "single"),
+        lambda: from_annotation(_SharedClaims, annotations, SHARED_CLAIMS),
     )
     for read in readers:
         try:
