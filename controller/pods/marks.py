@@ -91,7 +91,7 @@ def is_live(pod: Body) -> bool:
 
 
 def takes_room(pod: Body) -> bool:
-    """Whether it runs, or is free to. A kubelet that is done with a deleted pod sets its grace period to 0."""
+    """Whether it runs, or is free to. A kubelet that is done with a deleted pod zeroes its grace period."""
     if is_gated(pod) or has_ended(pod):
         return False
     on_node = bool(pod["spec"].get("nodeName")) and pod["metadata"].get("deletionGracePeriodSeconds") != 0

@@ -28,6 +28,8 @@ class Plan:
     """What the user must put right. No Workload is made meanwhile."""
     serving: bool = False
     """It never finishes, and a pod that succeeds is to be replaced."""
+    replaceable: bool = True
+    """A pod that fails may be replaced by another, so the Workload outlives it."""
     from_templates: bool = False
     """The roles are the subject's own templates, from which it makes a new pod for each that is deleted."""
     on_hold: bool = False

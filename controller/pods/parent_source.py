@@ -1,0 +1,120 @@
+"""The groups of one kind of parent: a StatefulSet, or each replica of a LeaderWorkerSet."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from controller.follower import Followers
+from controller.jobs.ancestry import has_managed_ancestor
+from controller.jobs.fields import annotations_of, labels_of
+from controller.jobs.ownership import controller_of
+from controller.jobs.surroundings import Surroundings
+from controller.pods import marks
+from controller.pods.defaulting import is_queued
+from controller.pods.parents import FRAMEWORK_OF, Gangs
+from controller.pods.plain import MAIN
+from controller.pods.sources import LookAgain, Plan
+from controller.stores.port import Change, NotFound, Store
+from crds import kinds, labels
+from crds.kinds import Body, Key
+
+
+class ParentSource:
+    def __init__(self, gangs: Gangs, store: Store, followers: Followers, around: Surroundings) -> None:
+        self._gangs, self._kind, self._store, self._around = gangs, gangs.kind, store, around
+        self._followers = followers
+        self._parents: dict[Key, Body] = {}  # Only those that name a queue.
+        self._parent_of: dict[Key, Key] = {}  # By Workload.
+
+    def subscribe(self, look_again: LookAgain) -> None:
+        self._look_again = look_again
+        self._followers.of(self._kind).subscribe(self._on_parent)
+        self._followers.of(kinds.NAMESPACE).subscribe(self._on_namespace)
+
+    def workload_of(self, pod: Body) -> str | None:
+        seat = self._gangs.seat(pod)
+        if marks.suspending_parent(pod) == FRAMEWORK_OF[self._kind]:
+            # An orphan has no seat, and must still be stopped with its group.
+            return seat.workload if seat else marks.group_name(pod)
+        return seat.workload if seat and Key(Key.of(pod).namespace, seat.parent) in self._parents else None
+
+    def pod_set_of(self, pod: Body) -> str | None:
+        seat = self._gangs.seat(pod)
+        parent = self._parents.get(Key(Key.of(pod).namespace, seat.parent)) if seat else None
+        if seat is None or parent is None:
+            return seat.pod_set if seat else None
+        return MAIN if [role.name for role in self._gangs.roles(parent)] == [MAIN] else seat.pod_set
+
+    def owns(self, workload: Body) -> bool:
+        if owner := controller_of(workload):
+            return (owner["apiVersion"], owner["kind"]) == (self._kind.api_version, self._kind.name)
+        # Deleting the parent with --cascade=orphan strips the reference, and leaves the finalizer.
+        return annotations_of(workload).get(marks.SUSPENDING_PARENT) == FRAMEWORK_OF[self._kind]
+
+    async def plan(self, key: Key, pods: Sequence[Body], workload: Body | None) -> Plan | None:
+        parent = self._parents[self._parent_of[key]] if key in self._parent_of else None
+        if parent is None or not _may_own(parent, workload):
+            parent = await self._read_parent(key, pods, workload)
+            if parent is None or not _may_own(parent, workload):
+                return None
+            if key.name not in self._gangs.workload_names(parent, surge=bool(pods)):
+                return None
+        roles = self._gangs.roles(parent)
+        queued = workload is not None or (
+            is_queued(self._kind, parent, self._around)
+            and not await has_managed_ancestor(parent, self._store, self._around)
+        )
+        return Plan(
+            parent,
+            self._kind,
+            roles if queued else (),
+            annotations={marks.SUSPENDING_PARENT: FRAMEWORK_OF[self._kind]},
+            serving=True,
+            from_templates=True,
+            on_hold=not roles,
+        )
+
+    async def _read_parent(self, key: Key, pods: Sequence[Body], workload: Body | None) -> Body | None:
+        """A Workload or a pod can be seen before its parent. Only the store can say that there is none."""
+        owner = controller_of(workload) if workload else None
+        seats = (seat.parent for seat in map(self._gangs.seat, pods) if seat)
+        if name := owner["name"] if owner else next(seats, None):
+            with suppress(NotFound):
+                return await self._store.get(self._kind, Key(key.namespace, name))
+        return None
+
+    def _on_parent(self, change: Change) -> None:
+        key, parent = Key.of(change.body), change.body
+        before = self._parents.pop(key, None)
+        unlabelled_too = self._around.configuration.manage_jobs_without_queue_name
+        if change.type != "DELETED" and (labels_of(parent).get(labels.QUEUE_NAME) or unlabelled_too):
+            self._parents[key] = parent
+        if _asked(before) == _asked(self._parents.get(key)):
+            return
+        for workload in self._workloads(before):
+            self._parent_of.pop(workload, None)
+        self._parent_of |= dict.fromkeys(self._workloads(self._parents.get(key)), key)
+        for body in (before, self._parents.get(key)):
+            for workload in self._workloads(body, surge=True):
+                self._look_again(workload)
+
+    def _on_namespace(self, change: Change) -> None:
+        for workload in self._parent_of:
+            if workload.namespace == Key.of(change.body).name:
+                self._look_again(workload)
+
+    def _workloads(self, parent: Body | None, *, surge: bool = False) -> list[Key]:
+        if parent is None:
+            return []
+        return [
+            Key(Key.of(parent).namespace, name) for name in self._gangs.workload_names(parent, surge=surge)
+        ]
+
+
+def _may_own(parent: Body, workload: Body | None) -> bool:
+    uid = marks.uid_of(parent)
+    return not marks.is_deleted(parent) and (workload is None or uid in marks.owner_uids(workload))
+
+
+def _asked(parent: Body | None) -> object:
+    """All but the status, which changes with every pod."""
+    return parent and (parent["spec"], labels_of(parent), annotations_of(parent), marks.is_deleted(parent))

@@ -1,0 +1,236 @@
+"""Carries out the pods' life cycle: one worker to a group, each write conditional on what was seen."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from controller.events import EventRecorder
+from controller.follower import Followers
+from controller.jobs.ancestry import has_managed_ancestor
+from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditWorkload, Notice
+from controller.jobs.surroundings import Surroundings
+from controller.jobs.work_queue import WorkQueue
+from controller.pods import lifecycle, marks
+from controller.pods.defaulting import is_enabled
+from controller.pods.group import Group, by_claim
+from controller.pods.parent_source import ParentSource
+from controller.pods.parents import FRAMEWORK_OF, GANGS
+from controller.pods.roster import GroupRef, Roster
+from controller.pods.sources import Plan, Source
+from controller.pods.steps import EditPod, Step, StopPod
+from controller.stores.port import AlreadyExists, Conflict, NotFound, Rejected, Store, StoreError
+from crds import kinds
+from crds.configuration import Configuration
+from crds.kinds import POD, WORKLOAD, Body, Key, Kind
+from crds.meta import ObjectMeta
+
+log = logging.getLogger(__name__)
+
+_WORKERS = 8
+_WRITES_AT_ONCE = 16
+
+
+class PodReconciler:
+    """Subscribes in its constructor. `sources` are asked for a pod's group before those built in."""
+
+    def __init__(
+        self,
+        store: Store,
+        followers: Followers,
+        events: EventRecorder,
+        configuration: Configuration,
+        sources: Sequence[Source] = (),
+    ) -> None:
+        self._store, self._followers, self._events = store, followers, events
+        self._around = around = Surroundings.following(followers, configuration, self._on_surroundings)
+        self._queue: WorkQueue[GroupRef] = WorkQueue()
+        enabled = [gangs for gangs in GANGS if is_enabled(FRAMEWORK_OF[gangs.kind], around)]
+        parents = [ParentSource(gangs, store, followers, around) for gangs in enabled]
+        self._roster = Roster([*sources, *parents], around, self._queue.add)
+        self._unsorted: set[str] = set()  # Namespaces whose pods may have changed groups.
+        self._doubted: dict[GroupRef, list[tuple[Kind, Body]]] = {}  # To be read before the next step.
+        self._warned: dict[GroupRef, Notice] = {}
+        followers.of(POD).subscribe(self._roster.on_pod)
+        followers.of(WORKLOAD).subscribe(self._roster.on_workload)
+        for index, source in enumerate(self._roster.sources):
+            source.subscribe(partial(self._look_again, index))
+
+    async def run(self) -> None:
+        await self._followers.synced()
+        self._roster.regroup()  # Pods may have been listed before what decides their groups.
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(_WORKERS):
+                tasks.create_task(self._work())
+
+    def _look_again(self, source: int, key: Key) -> None:
+        self._sort_soon(key.namespace)
+        self._queue.add(GroupRef(source, key))
+
+    def _sort_soon(self, namespace: str) -> None:
+        if not self._unsorted:
+            asyncio.get_running_loop().call_soon(self._sort)
+        self._unsorted.add(namespace)
+
+    def _sort(self) -> None:
+        while self._unsorted:
+            self._roster.regroup(self._unsorted.pop())
+
+    def _on_surroundings(self, kind: Kind, key: Key) -> None:
+        if kind == kinds.NAMESPACE:
+            self._sort_soon(key.name)
+        for ref in self._warned:
+            self._queue.add(ref)
+
+    async def _work(self) -> None:
+        while True:
+            ref = await self._queue.take()
+            try:
+                await self._advance(ref)
+            except Exception as error:  # One group that cannot be handled must not stop the others.
+                if not isinstance(error, Conflict | NotFound | AlreadyExists):
+                    log.warning(
+                        "Pods of Workload %s: %s", ref.key, error, exc_info=not isinstance(error, StoreError)
+                    )
+                self._queue.failed(ref)
+            else:
+                self._queue.done(ref)
+
+    async def _advance(self, ref: GroupRef) -> None:
+        """Take one round of steps. Each write comes back as a change, which queues the group again."""
+        # A write that failed may have landed: a pod that seems gated could be running.
+        while self._doubted.get(ref):
+            await self._read_back(*self._doubted[ref][-1])
+            self._doubted[ref].pop()
+        self._doubted.pop(ref, None)
+        self._sort()
+        plan, steps = await self._next_steps(ref)
+        if not steps:
+            self._warned.pop(ref, None)
+        seen = self._roster.workload(ref)
+        for start in range(0, len(steps), _WRITES_AT_ONCE):
+            if self._roster.workload(ref) is not seen:
+                return  # It has been queued again, and may have been evicted.
+            batch = (self._take(ref, plan, step) for step in steps[start : start + _WRITES_AT_ONCE])
+            for outcome in await asyncio.gather(*batch, return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
+
+    async def _next_steps(self, ref: GroupRef) -> tuple[Plan | None, list[Step]]:
+        source, workload = self._roster.sources[ref.source], self._roster.workload(ref)
+        pods = by_claim(self._roster.pods(ref), workload)
+        if self._roster.is_plain(ref):
+            pods = [pod for pod in pods if not await self._is_part_of_a_job(pod, workload)]
+        if workload and not pods:
+            await self._confirm_no_pods(workload)
+        counting = [pod for pod in pods if marks.is_live(pod) or marks.has_succeeded(pod)]
+        plan = await source.plan(ref.key, counting, workload)
+        if self._roster.workload(ref) is not workload:
+            return plan, []
+        if plan is None:
+            return None, lifecycle.steps_without_owner(pods, workload)
+        return plan, lifecycle.next_steps(
+            Group(ref.key, source, plan, pods, self._around, time.time()), workload
+        )
+
+    async def _is_part_of_a_job(self, pod: Body, workload: Body | None) -> bool:
+        taken = marks.has_finalizer(pod) or (workload and marks.uid_of(pod) in marks.owner_uids(workload))
+        return not taken and await has_managed_ancestor(pod, self._store, self._around)
+
+    async def _confirm_no_pods(self, workload: Body) -> None:
+        """A Workload can be seen before its pods. Only the store can say that they are gone."""
+        if not marks.finalizers_of(workload):
+            return
+        for owner in workload["metadata"].get("ownerReferences", ()):
+            key = Key(Key.of(workload).namespace, owner["name"])
+            if owner["kind"] == POD.name and self._roster.pod(key) is None:
+                pod = await self._read(POD, key)
+                if pod and marks.uid_of(pod) == owner["uid"] and marks.needs_attention(pod):
+                    raise Conflict(f"pod {key} exists, and has not been seen yet")
+
+    async def _take(self, ref: GroupRef, plan: Plan | None, step: Step) -> None:
+        if isinstance(step, Notice):
+            return self._notify(ref, plan, step)
+        try:
+            await self._write(ref, step)
+        except StoreError as error:
+            if isinstance(step, EditPod | StopPod):
+                self._doubted.setdefault(ref, []).append((POD, step.pod))
+            elif not isinstance(step, CreateWorkload):
+                self._doubted.setdefault(ref, []).append((WORKLOAD, step.workload))
+            if isinstance(error, Rejected):
+                self._notify(ref, plan, Notice("WriteRefused", str(error), warning=True))
+            raise
+        if step.notice and isinstance(step, EditPod | StopPod):
+            self._record(POD, step.pod, step.notice)
+        elif step.notice:
+            self._notify(ref, plan, step.notice)
+        return None
+
+    async def _write(
+        self, ref: GroupRef, step: EditPod | StopPod | CreateWorkload | EditWorkload | DeleteWorkload
+    ) -> None:
+        match step:
+            case EditPod(pod, patch):
+                await self._patch(POD, pod, patch)
+            case StopPod(pod):
+                if not marks.is_condemned(pod):
+                    await self._patch(POD, pod, step.patch(time.time()), status=True)
+                await self._delete(POD, pod)
+            case CreateWorkload(body):
+                await self._create(ref, body)
+            case EditWorkload(workload, edit):
+                await self._patch(WORKLOAD, workload, edit.patch, status=edit.status)
+            case DeleteWorkload(workload):
+                await self._delete(WORKLOAD, workload)
+
+    async def _create(self, ref: GroupRef, workload: Body) -> None:
+        try:
+            await self._store.create(WORKLOAD, workload)
+        except AlreadyExists:
+            other = await self._read(WORKLOAD, ref.key)
+            if other and not self._roster.sources[ref.source].owns(other):
+                raise Rejected(
+                    f"Workload {ref.key} is not this group's; delete it, or rename the group"
+                ) from None
+            raise
+
+    async def _patch(self, kind: Kind, body: Body, patch: Body, *, status: bool = False) -> None:
+        key, version = Key.of(body), body["metadata"]["resourceVersion"]
+        written = await self._store.patch(kind, key, patch, version=version, status=status)
+        if written["metadata"]["resourceVersion"] != version:
+            self._followers.of(kind).offer(written)
+        elif marks.is_deleted(body):  # Only a write that deletes keeps its version.
+            await self._read_back(kind, body)
+        else:
+            raise Rejected(f"a change to {kind.name} {key} was undone; check its webhooks")
+
+    async def _delete(self, kind: Kind, body: Body) -> None:
+        await self._store.delete(kind, Key.of(body), uid=marks.uid_of(body))
+        await self._read_back(kind, body)
+
+    async def _read_back(self, kind: Kind, body: Body) -> None:
+        current = await self._read(kind, Key.of(body))
+        if current and marks.uid_of(current) == marks.uid_of(body):
+            self._followers.of(kind).offer(current)
+        else:
+            self._followers.of(kind).forget(Key.of(body), marks.uid_of(body))
+
+    async def _read(self, kind: Kind, key: Key) -> Body | None:
+        with suppress(NotFound):
+            return await self._store.get(kind, key)
+        return None
+
+    def _notify(self, ref: GroupRef, plan: Plan | None, notice: Notice) -> None:
+        if notice.warning:
+            if self._warned.get(ref) == notice:
+                return
+            self._warned[ref] = notice
+        if plan and plan.subject:
+            self._record(plan.kind, plan.subject, notice)
+
+    def _record(self, kind: Kind, body: Body, notice: Notice) -> None:
+        metadata = ObjectMeta.model_validate(body["metadata"])
+        self._events.record(kind, metadata, notice.reason, notice.message, warning=notice.warning)

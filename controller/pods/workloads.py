@@ -1,0 +1,102 @@
+"""The Workload that a group of pods asks for."""
+
+from collections.abc import Sequence
+
+from controller.jobs import workloads
+from controller.jobs.adapter import Role
+from controller.jobs.fields import annotations_of, label_field, labels_of, refusal, whole_number
+from controller.jobs.ownership import ownership
+from controller.jobs.priority import priority_fields
+from controller.jobs.topology import topology_request
+from controller.pods.group import Group, Seating
+from controller.pods.marks import uid_of
+from crds import labels
+from crds.gang_annotations import DISRUPTION_MODE, POD_GROUPS, RESTARTABLE, SHARED_CLAIMS
+from crds.kinds import POD, WORKLOAD, Body
+from crds.merge_patch import merged
+
+_TIME_LIMIT = "maximumExecutionTimeSeconds"
+_CARRIED = (labels.ADMISSION_GATED_BY, POD_GROUPS, RESTARTABLE, DISRUPTION_MODE, SHARED_CLAIMS)
+
+
+def wanted_spec(group: Group, current: Body | None = None) -> Body:
+    """`current` is the spec of the Workload that the group has. Raises InvalidInput."""
+    plan, around = group.plan, group.around
+    queue = around.queue_for(plan.subject)
+    if not (queue or current or around.configuration.manage_jobs_without_queue_name):
+        raise refusal(label_field(labels.QUEUE_NAME), "is missing", "name a LocalQueue of the namespace")
+    pod_sets = [
+        workloads.pod_set(role, plan.min_counts.get(role.name), topology_request(role)) for role in plan.roles
+    ] or (current or {}).get("podSets", [])
+    limit = labels_of(plan.subject).get(labels.MAX_EXEC_TIME_SECONDS)
+    optional = {
+        "queueName": queue,
+        _TIME_LIMIT: None
+        if limit is None
+        else whole_number(limit, label_field(labels.MAX_EXEC_TIME_SECONDS)),
+    }
+    roles = plan.roles or [role_of(each) for each in pod_sets]
+    spec = merged({"podSets": pod_sets}, optional) | priority_fields(plan.subject, roles, around, current)
+    workloads.check(spec, roles)
+    return spec
+
+
+def role_of(pod_set: Body) -> Role:
+    return Role(pod_set["name"], pod_set["template"], pod_set["count"], "")
+
+
+def new_workload(group: Group) -> Body:
+    """Raises InvalidInput."""
+    plan, own = group.plan, labels_of(group.plan.subject)
+    spec = wanted_spec(group)
+    copied = group.around.configuration.integrations.label_keys_to_copy
+    metadata: Body = {
+        "name": group.key.name,
+        "namespace": group.key.namespace,
+        "labels": {name: own[name] for name in copied if name in own},
+        "annotations": dict(plan.annotations),
+    }
+    if group.owned_by_pods and plan.replaceable:
+        owners = references(group.live[: sum(role.count for role in plan.roles)])
+        metadata |= {"finalizers": [labels.RESOURCE_IN_USE], "ownerReferences": owners}
+    else:
+        metadata = merged(metadata, ownership(plan.kind, plan.subject))
+    body = {"apiVersion": WORKLOAD.api_version, "kind": WORKLOAD.name, "metadata": metadata, "spec": spec}
+    return merged(body, catch_up(group, body, spec, reserved=False))
+
+
+def references(pods: Sequence[Body]) -> list[Body]:
+    return [
+        {"apiVersion": POD.api_version, "kind": POD.name, "name": pod["metadata"]["name"], "uid": uid_of(pod)}
+        for pod in pods
+    ]
+
+
+def catch_up(group: Group, workload: Body, wanted: Body, *, reserved: bool) -> Body:
+    given = annotations_of(group.plan.subject) | dict(group.plan.annotations)
+    carried = {key: given[key] for key in _CARRIED if given.get(key)}
+    return workloads.catch_up(workload, wanted, carried, reserved=reserved)
+
+
+def has_outgrown(seating: Seating, wanted: Body) -> bool:
+    """Whether a parent needs a new admission. Fewer pods do not, nor a new image, label or annotation."""
+    current, held = seating.workload["spec"], seating.pod_sets
+    if current.get(_TIME_LIMIT) != wanted.get(_TIME_LIMIT) or len(held) != len(wanted["podSets"]):
+        return True
+    return not all(
+        each["name"] in held
+        and each["count"] <= seating.places[each["name"]]
+        and workloads.same_demand([held[each["name"]]], [each | {"count": held[each["name"]]["count"]}])
+        and _placing(held[each["name"]]) == _placing(each)
+        for each in wanted["podSets"]
+    )
+
+
+def _placing(pod_set: Body) -> object:
+    template = pod_set["template"]
+    fields = ("affinity", "runtimeClassName")
+    return (
+        pod_set.get("topologyRequest"),
+        annotations_of(template).get(labels.POD_INDEX_OFFSET),
+        [template["spec"].get(field) or None for field in fields],
+    )
