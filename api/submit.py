@@ -33,7 +33,7 @@ class Submission(BaseModel):
 
 @router.post("/submit", status_code=HTTPStatus.CREATED, openapi_extra=uploads.OPENAPI)
 async def submit(backend: UsesBackend, request: Request, namespace: str, name: str) -> Submission:
-    """Create one Workload or job in this queue. A Workload's topology levels may be given by their short names."""
+    """Create one Workload or job in this queue. A Workload may give its levels by their short names."""
     store, queue = backend.store, Key(namespace, name)
     cluster_queue = (await require(store, LOCAL_QUEUE, queue)).get("spec", {}).get("clusterQueue", "")
     manifest = await asyncio.to_thread(_parse, await uploads.files_of(request), queue)

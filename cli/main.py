@@ -7,6 +7,7 @@ import typer
 
 from cli import objects, running, workloads
 from cli.errors import CommandFailed
+from cli.sandbox.command import sandbox
 from cli.terminal import complain
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ app = typer.Typer(
 
 for _command in (
     running.demo,
+    sandbox,
     running.serve,
     running.controller,
     running.crds,

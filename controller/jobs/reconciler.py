@@ -63,6 +63,7 @@ class JobReconciler:
         self._around = Surroundings.following(followers, configuration, self._on_surroundings)
         self._around.embedded = embedded
         self._queue: WorkQueue[JobRef] = WorkQueue()
+        self._working = False
         self._doubted: set[JobRef] = set()  # To be read from the store before their next step.
         self._warned: dict[JobRef, tuple[str, Notice]] = {}  # The job's UID, and its last warning.
         self._echo_due: dict[JobRef, float] = {}  # For a Workload that was written and is not yet known.
@@ -84,6 +85,7 @@ class JobReconciler:
         if swept := kinds.JOB in unfollowed:
             await self._sweep(kinds.JOB)
         await self._followers.synced()
+        self._working = True
         async with asyncio.TaskGroup() as tasks:
             for kind in unfollowed - {kinds.JOB}:
                 tasks.create_task(follow_once_served(self._store, kind, partial(self.observe, kind)))
@@ -134,6 +136,8 @@ class JobReconciler:
                     self._queue.add(ref)
 
     def _on_surroundings(self, kind: Kind, key: Key) -> None:
+        if not self._working:
+            return  # Every job is still queued, and the first lists would go through them once per object.
         namespace = key.name if kind == kinds.NAMESPACE else key.namespace
         for ref in self._known.jobs:
             # Only JobSets ask for a level according to what their queue's flavors have.

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from crds.job_kinds import JOBS
 from tests.support.shared import CHECKOUT
 
 MUSTER = str(Path(sys.executable).with_name("muster"))
@@ -94,6 +95,11 @@ class Server:
         return eventually(lambda: holds(body := self.workload(name), condition_type) and body)
 
     def clear_workloads(self):
+        for kind in JOBS:
+            for body in self.items(kind.plural):
+                path = "/api/v1/namespaces/{namespace}/{0}/{name}".format(kind.plural, **body["metadata"])
+                self.http.delete(path).raise_for_status()
+        eventually(lambda: not any(body["metadata"].get("finalizers") for body in self.items("workloads")))
         for body in self.items("workloads"):
             path = "/api/v1/namespaces/{namespace}/workloads/{name}".format(**body["metadata"])
             self.http.delete(path).raise_for_status()
