@@ -2,6 +2,7 @@
 
 from controller.events import EventRecorder
 from controller.follower import Followers
+from controller.native.inward import NativeSource
 from controller.native.outward import Outward
 from controller.pods.sources import Source
 from controller.stores.port import Store
@@ -12,7 +13,7 @@ class NativeIntegration:
     def __init__(
         self, store: Store, followers: Followers, events: EventRecorder, configuration: Configuration
     ) -> None:
-        self.sources: tuple[Source, ...] = ()
+        self.sources: tuple[Source, ...] = (NativeSource(store, followers, events),)
         self._outward = Outward(store, followers, events)
 
     async def run(self) -> None:
