@@ -14,6 +14,7 @@ from controller.lease import holding_lease
 from controller.state_folder import state_folder
 from controller.stores.kubernetes import KubernetesStore, open_kubernetes
 from controller.stores.port import KindNotServed, NotFound
+from controller.webhooks.server import serve_webhooks
 from crds.configuration import Configuration
 from crds.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD, Key, Kind
 
@@ -37,13 +38,23 @@ async def _serve(kubeconfig: Path | None, configuration: Configuration) -> None:
         await _require_crds(store)
         configured = "namespace" in configuration.model_fields_set
         namespace = configuration.namespace if configured else store.namespace
-        async with holding_lease(store, configuration.leader_election, namespace, state_folder()):
-            try:
-                await _control(store, kubeconfig, configuration)
-            except ExceptionGroup as failures:
-                # The first failure cancelled the other tasks; it is the one to report.
-                first = failures.exceptions[0]
-                raise first from first.__cause__
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(serve_webhooks(store, configuration, namespace))
+                tasks.create_task(_lead(store, kubeconfig, configuration, namespace))
+        except ExceptionGroup as failures:
+            # The first failure cancelled the other tasks; it is the one to report.
+            first: BaseException = failures
+            while isinstance(first, ExceptionGroup):
+                first = first.exceptions[0]
+            raise first from first.__cause__
+
+
+async def _lead(
+    store: KubernetesStore, kubeconfig: Path | None, configuration: Configuration, namespace: str
+) -> None:
+    async with holding_lease(store, configuration.leader_election, namespace, state_folder()):
+        await _control(store, kubeconfig, configuration)
 
 
 async def _control(store: KubernetesStore, kubeconfig: Path | None, configuration: Configuration) -> None:

@@ -7,6 +7,8 @@ from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.jobs.frameworks import enabled_adapters
 from controller.jobs.reconciler import JobReconciler
+from controller.native.reconciler import NativeIntegration
+from controller.pods.reconciler import PodReconciler
 from controller.provisioning.reconciler import ProvisioningReconciler
 from controller.stores.port import Store
 from crds.configuration import Configuration
@@ -18,7 +20,15 @@ class Integrations:
     ) -> None:
         self.adapters = enabled_adapters(configuration)
         self.jobs = JobReconciler(store, followers, events, configuration, self.adapters)
-        self._parts = (self.jobs, Enforcer(store, followers), ProvisioningReconciler(store, followers))
+        native = NativeIntegration(store, followers, events, configuration)
+        pods = PodReconciler(store, followers, events, configuration, native.sources)
+        self._parts = (
+            self.jobs,
+            pods,
+            native,
+            Enforcer(store, followers),
+            ProvisioningReconciler(store, followers),
+        )
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
