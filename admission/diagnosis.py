@@ -27,7 +27,10 @@ def why_waiting(state: State, record: Tracked) -> Reason | None:
         names = some_of([str(leaver.key) for leaver in leavers]) or "pods on its nodes"
         return Reason(Code.WAITING_FOR_EVICTIONS, f"Room is held for it, and it waits for {names} to stop")
     if rival := state.sharing.rival_of(record):
-        return Reason(Code.WAITING_FOR_TURN, f"It shares a claim with Workload {rival.key}, which goes first")
+        return Reason(
+            Code.WAITING_FOR_TURN,
+            f"It shares a claim with Workload {rival.key}, which is about to start or stop",
+        )
     planner = Planner(state, record, queue)
     if planner.menu.refusal:
         return planner.menu.refusal

@@ -26,7 +26,8 @@ class Planner:
     def __init__(self, state: State, record: Tracked, queue: QueueRules, look_ahead: bool = True) -> None:
         self._state, self._books, self._record, self._queue = state, state.books, record, queue
         self._look_ahead = look_ahead
-        self._spared: set[Tracked] = set()
+        # Evicting the one who pays for a shared claim would only pass the charge on to this Workload.
+        self._spared = set(state.sharing.payers_for(record)) if record.demand.shared else set()
         self._verdicts: dict[tuple[Pair, int], tuple[Verdict, int]] = {}
         self._node_shortages: dict[str, NodeShortage] = {}
 

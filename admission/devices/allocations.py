@@ -61,7 +61,10 @@ class Allocations:
         claim = self._inventory.claims.get(key)
         self._watch(key, claim)
         entries: dict[Key, BoundPod] = {}
+        self._inventory.kept.discard(key)
         if claim and claim.status.allocation:
+            if self._is_kept(claim):
+                self._inventory.kept.add(key)
             workload, stopping = self._user_of(claim)
             for (node, placed), load in self._loads(claim).items():
                 entry = Key(key.namespace, f"claim:{key.name}:{node}:{placed}")
@@ -84,14 +87,28 @@ class Allocations:
             for source in self._sources[key]:
                 self._dependents.setdefault(source, set()).add(key)
 
-    def _user_of(self, claim: ResourceClaim) -> _User:
-        if claim.key in self._sharing.payers:
-            return _User(self._sharing.payers[claim.key][0].key, stopping=False)
-        consumers, users = _consumers(claim), list[_User]()
-        for plural, key in consumers:
+    def _users_of(self, claim: ResourceClaim) -> list[_User]:
+        users: list[_User] = []
+        for plural, key in _consumers(claim):
             users += self._users.get((plural, key), {}).values()
             if plural == "pods" and (bound := self._pods.pods.get(key)):
                 users.append(_User(bound.workload, bound.stopping))
+        return users
+
+    def _is_kept(self, claim: ResourceClaim) -> bool:
+        namers = {record.key for record in self._sharing.namers.get(claim.key, ())}
+        outsiders = (
+            user for user in self._users_of(claim) if not user.stopping and user.workload not in namers
+        )
+        goes_with_pods = {plural for plural, _ in _consumers(claim)} == {"pods"}
+        return bool(namers) and (not goes_with_pods or any(outsiders))
+
+    def _user_of(self, claim: ResourceClaim) -> _User:
+        if claim.key in self._inventory.kept:
+            return _User(None, stopping=False)
+        if claim.key in self._sharing.payers:
+            return _User(self._sharing.payers[claim.key][0].key, stopping=False)
+        consumers, users = _consumers(claim), self._users_of(claim)
         if not users:
             # Kubernetes frees a claim whose pods are gone.
             return _User(None, bool(consumers) and all(plural == "pods" for plural, _ in consumers))

@@ -47,6 +47,8 @@ class Inventory:
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClass] = {}
         self.claims: dict[Key, ResourceClaim] = {}
+        self.kept: set[Key] = set()
+        """Claims that stay allocated whatever becomes of the Workloads that name them."""
         self.specs: dict[tuple[Kind, Key], ResourceClaimSpec] = {}
         """Of claims and templates."""
         self.problems: dict[tuple[Kind, Key], str] = {}

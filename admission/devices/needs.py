@@ -55,7 +55,7 @@ class Needs:
         self.warnings: list[str] = []
         self.unmodelled: list[str] = []
         self._namespace, self._inventory, self._rules = workload.key.namespace, inventory, rules
-        self._elsewhere, self._holds_quota = elsewhere, workload.status.admission is not None
+        self._elsewhere = elsewhere
         self._mapped = {
             name: each.name for each in rules.device_class_mappings for name in each.device_class_names
         }
@@ -106,8 +106,7 @@ class Needs:
         name = source if kind == kinds.RESOURCE_CLAIM else ""
         quota = in_units(quota_requests(_plus({}, cost.quota), self._rules))
         charged = name not in self._elsewhere
-        # An allocation takes the room itself, until a Workload that pays for the claim takes it over.
-        needs_room = charged and (self._holds_quota or self._allocation_of(name) is None)
+        needs_room = charged and Key(self._namespace, name) not in self._inventory.kept
         on_node = tuple(sorted(cost.on_node.items())) if needs_room else ()
         return SharedClaim(name, pod_sets, quota, on_node, bool(cost.on_node), charged)
 

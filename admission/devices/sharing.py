@@ -33,9 +33,20 @@ class Sharing:
         payers = ((key.name, *self.payers[key]) for key in keys if key in self.payers)
         return {name: node for name, payer, node in payers if payer is not record}
 
+    def payers_for(self, record: Tracked) -> list[Tracked]:
+        payers = (self.payers[key][0] for key in self._named.get(record, ()) if key in self.payers)
+        return [payer for payer in payers if payer is not record]
+
     def rival_of(self, record: Tracked) -> Tracked | None:
-        """One that is about to pay for a claim of this Workload, and so to decide the claim's node."""
-        keys = (key for key in self._named.get(record, ()) if key not in self.payers)
+        """One that is about to start or stop paying for a claim of this Workload, which must wait for that.
+
+        The first to pay decides the claim's node. A newcomer would keep a preempted claim from being freed.
+        """
+        if record not in self._named:
+            return None
+        if leaver := next((payer for payer in self.payers_for(record) if payer.leaving), None):
+            return leaver
+        keys = (key for key in self._named[record] if key not in self.payers)
         others = (other for key in keys for other in self.namers[key] if other is not record)
         return next((other for other in others if other.grant or other.hold), None)
 

@@ -33,16 +33,22 @@ class DeviceUpkeep:
 
     def settle(self) -> bool:
         """Call it after Workloads were refreshed. True if some must be refreshed again."""
-        agenda, claims = self._state.agenda, self._sharing.settle()
-        for key, moved in claims.items():
+        agenda, namers = self._state.agenda, self._sharing.namers
+        for key, moved in self._sharing.settle().items():
+            self.allocations.outdated.add(key)
             if moved:
                 self._touch_claim(key)
-            elif key not in self._sharing.payers:
-                # They may have been set aside for a rival that has given up.
-                agenda.freed |= {each.queue: None for each in self._sharing.namers.get(key, ()) if each.queue}
-        if self.allocations.outdated and self.allocations.catch_up():
-            agenda.nodes_freed()
-        return any(claims.values())
+            # They may have been set aside for a rival that has given up.
+            agenda.freed |= {
+                each.queue: None for each in namers.get(key, ()) if each.queue and not each.grant
+            }
+        if self.allocations.outdated:
+            kept = set(self._inventory.kept)
+            if self.allocations.catch_up():
+                agenda.nodes_freed()
+            for key in sorted(kept ^ self._inventory.kept):
+                agenda.stale |= namers.get(key, {})
+        return bool(agenda.stale)
 
     def _equip(self, node: str) -> bool:
         cluster, profile = self._state.books.cluster, self._inventory.profiles.get(node, frozenset())

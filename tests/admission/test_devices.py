@@ -483,7 +483,7 @@ def churn(world, draw):
         world.put(body)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", (*range(8), 13, 59))
 def test_after_any_changes_a_restart_comes_to_the_same_books(seed):
     def books():
         state = world.engine.state
@@ -502,3 +502,24 @@ def test_after_any_changes_a_restart_comes_to_the_same_books(seed):
         world.restart()
         world.settle()
         assert books() == before
+
+
+def test_a_preemptor_evicts_each_sharer_of_a_claim_once():
+    world = unplaced(claim(), *singles(2, pod=naming()), quota=1)
+    world.edit("ClusterQueue", "q", preemption={"withinClusterQueue": "LowerPriority"})
+    world.create(workload("urgent", gpu=1, priority=9))
+    assert (world.admitted, world.evictions) == (["urgent"], {"w0": 1, "w1": 1})
+
+
+def test_nobody_is_evicted_for_a_claim_that_another_pod_keeps():
+    outsider = claim(on="a", by="p"), pod("p", "a", pod=naming())
+    world = placed(template(), devices("a", 1), *outsider, workload("w", pod=naming()))
+    world.create(workload("urgent", pod=using(), priority=9))
+    assert (world.admitted, world.evictions) == (["w"], {})
+
+
+def test_a_victim_does_not_return_on_its_claim_while_that_is_being_freed():
+    world = placed(template(), devices("a", 1), claim(), workload("w", pod=naming()))
+    world.create(claim(on="a", by="gone"), workload("urgent", pod=using(), priority=9))
+    world.create(claim())
+    assert (world.admitted, world.evictions) == (["urgent"], {"w": 1})
