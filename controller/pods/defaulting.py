@@ -20,7 +20,15 @@ from controller.jobs.surroundings import Surroundings
 from controller.jobs.topology import topology_request
 from controller.jobs.workloads import pod_set, same_demand
 from controller.pods import marks
-from controller.pods.parents import DEPLOYMENT, FRAMEWORK_OF, GANGS, LEADER_WORKER_SET, SET_NAME, templates_of
+from controller.pods.parents import (
+    DEPLOYMENT,
+    FRAMEWORK_OF,
+    GANGS,
+    LEADER_WORKER_SET,
+    MOST_REPLICAS,
+    SET_NAME,
+    templates_of,
+)
 from controller.pods.plain import MAIN, marking_problems
 from controller.pods.shapes import role_hash
 from crds import labels
@@ -147,7 +155,10 @@ def _edit_problems(pod: Body, old: Body) -> Iterator[Problem]:
 def _own_problems(kind: Kind, parent: Body) -> list[Problem]:
     if not labels_of(parent).get(labels.QUEUE_NAME):
         return []
-    return [*_time_limit_problems(parent), *_topology_problems(_roles(kind, parent))]
+    problems = [*_time_limit_problems(parent), *_topology_problems(_roles(kind, parent))]
+    if kind == LEADER_WORKER_SET and parent.get("spec", {}).get("replicas", 1) > MOST_REPLICAS:
+        problems.append(Problem("spec.replicas", f"is above {MOST_REPLICAS}", "split the LeaderWorkerSet"))
+    return problems
 
 
 def _roles(kind: Kind, parent: Body) -> list[Role]:

@@ -24,6 +24,8 @@ FRAMEWORK_OF = {
     LEADER_WORKER_SET: "leaderworkerset.x-k8s.io/leaderworkerset",
 }
 
+MOST_REPLICAS = 10_000  # Of a LeaderWorkerSet, each of which is a Workload.
+
 POD_INDEX = "apps.kubernetes.io/pod-index"
 SET_NAME = "leaderworkerset.sigs.k8s.io/name"
 GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
@@ -99,7 +101,7 @@ class LeaderWorkerSets:
         return Seat(own[SET_NAME], name, "leader" if index == "0" else "worker", index)
 
     def workload_names(self, parent: Body, *, surge: bool = False) -> Iterator[str]:
-        replicas = parent["spec"].get("replicas", 1)
+        replicas = min(parent["spec"].get("replicas", 1), MOST_REPLICAS)
         for index in range(replicas + (_surge(parent["spec"], replicas) if surge else 0)):
             yield self._workload_name(parent["metadata"]["name"], str(index))
 

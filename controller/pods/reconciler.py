@@ -121,14 +121,15 @@ class PodReconciler:
     async def _next_steps(self, ref: GroupRef) -> tuple[Plan | None, list[Step]]:
         source, workload = self._roster.sources[ref.source], self._roster.workload(ref)
         pods = by_claim(self._roster.pods(ref), workload)
+        held = len(pods)
         if self._roster.is_plain(ref):
             pods = [pod for pod in pods if not await self._is_part_of_a_job(pod, workload)]
         if workload and not pods:
             await self._confirm_no_pods(workload)
         counting = [pod for pod in pods if marks.is_live(pod) or marks.has_succeeded(pod)]
         plan = await source.plan(ref.key, counting, workload)
-        if self._roster.workload(ref) is not workload:
-            return plan, []
+        if self._roster.workload(ref) is not workload or len(self._roster.pods(ref)) != held:
+            return plan, []  # News came during a read, and has queued the group again.
         if plan is None:
             return None, lifecycle.steps_without_owner(pods, workload)
         return plan, lifecycle.next_steps(
