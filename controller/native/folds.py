@@ -23,7 +23,7 @@ def seats_in(workload: Body) -> dict[str, Seats]:
     assignments = workload.get("status", {}).get("admission", {}).get("podSetAssignments", ())
     granted = {each["name"]: each.get("count") for each in assignments}
     seats = {}
-    for pod_set in workload["spec"]["podSets"]:
+    for pod_set in workload["spec"].get("podSets", ()):
         listed = annotations_of(pod_set["template"]).get(PARTS)
         name, count, parts = pod_set["name"], pod_set.get("count", 1), listed.split(",") if listed else []
         admitted = granted.get(name, 0)

@@ -94,7 +94,7 @@ class NativeSource:
         return plan_for(_queued(root, gated), tree)
 
     def _has_settled(self, key: Key, count: int) -> bool:
-        """A group has a minimum and no size. Queued at once, it would start without pods still on their way."""
+        """A group has a minimum and no size. Queued at once, it would start without its last pods."""
         loop = asyncio.get_running_loop()
         seen, since = self._arrivals.get(key, (0, 0.0))
         if seen != count:

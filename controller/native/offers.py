@@ -78,7 +78,7 @@ def offer_for(version: Version, workload: Body, pods: Sequence[Body]) -> Offer |
 
 def stand_in(version: Version, workload: Key, members: Sequence[Body]) -> Body:
     """A group for pods whose own has gone with their admission. Without one they could never be bound."""
-    spec = {"schedulingPolicy": {"basic": {}}} | _priority_of(members[0])
+    spec: Body = {"schedulingPolicy": {"basic": {}}} | _priority_of(members[0])
     owners = [_reference(kinds.POD, pod) for pod in members]
     return _native(version.pod_group, group_name_of(members[0]) or "", workload, owners, spec)
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 
 from controller.events import EventRecorder
@@ -12,6 +11,7 @@ from controller.jobs.frameworks import ADAPTERS
 from controller.jobs.ownership import owner_of
 from controller.jobs.work_queue import WorkQueue
 from controller.native import offers
+from controller.native.index import Index
 from controller.native.versions import VERSIONS, Version, group_name_of
 from controller.pods.marks import is_live
 from controller.stores.port import (
@@ -35,33 +35,6 @@ DISCOVERY_SECONDS = 10.0
 _PROTECTION = "scheduling.k8s.io/podgroup-protection"
 
 
-class _Index:
-    """Objects of one kind, by the Workload that their annotation names."""
-
-    def __init__(self, changed: Callable[[Key], None]) -> None:
-        self._changed = changed
-        self._workload_of: dict[Key, Key] = {}
-        self._bodies: defaultdict[Key, dict[str, Body]] = defaultdict(dict)
-
-    def of(self, workload: Key) -> dict[str, Body]:
-        return dict(self._bodies.get(workload, {}))
-
-    def workloads(self) -> list[Key]:
-        return list(self._bodies)
-
-    def observe(self, change: Change) -> None:
-        key = Key.of(change.body)
-        if former := self._workload_of.pop(key, None):
-            del self._bodies[former][key.name]
-            if not self._bodies[former]:
-                del self._bodies[former]
-            self._changed(former)
-        if change.type != "DELETED" and (workload := offers.made_for(change.body)):
-            self._workload_of[key] = workload
-            self._bodies[workload][key.name] = change.body
-            self._changed(workload)
-
-
 class Outward:
     def __init__(self, store: Store, followers: Followers, events: EventRecorder) -> None:
         self._store, self._followers, self._events = store, followers, events
@@ -69,7 +42,7 @@ class Outward:
         self._lost = asyncio.Event()
         self._queue: WorkQueue[Key] = WorkQueue()
         self._admitted: dict[Key, Body] = {}
-        self._indexes: dict[Kind, _Index] = {}
+        self._indexes: dict[Kind, Index] = {}
         followers.of(kinds.WORKLOAD).subscribe(self._on_workload)
         for kind in (kinds.POD, *(version.pod_group for version in VERSIONS)):
             self._follow(kind)
@@ -103,7 +76,7 @@ class Outward:
 
     def _follow(self, kind: Kind) -> None:
         if kind not in self._indexes:
-            self._indexes[kind] = _Index(self._look_at)
+            self._indexes[kind] = Index(self._look_at)
             self._followers.of(kind).subscribe(self._indexes[kind].observe)
 
     def _look_at(self, key: Key) -> None:
@@ -201,6 +174,7 @@ class Outward:
             stored = await self._store.get(kind, Key.of(wanted))
         if offers.made_for(stored) != offers.made_for(wanted):
             raise _NameTaken(f"{kind.name} {Key.of(stored).name} exists, and is not Muster's")
+        await self._indexes[kind].until_seen(Key.of(stored))
         return stored
 
     async def _patch(self, kind: Kind, stored: Body, patch: Body) -> None:

@@ -1,5 +1,7 @@
 """A complete native tree, spelled as the roles and annotations of a Workload."""
 
+from collections.abc import Iterator
+
 import orjson
 
 from controller.jobs.adapter import Role
@@ -22,6 +24,8 @@ def plan_for(root: Group, tree: Tree | Pods) -> Plan:
         problem = f"its pods make {len(sets)} pod sets, and a Workload has at most {MAX_POD_SETS}"
         fix = "split the tree, or give sibling groups the same pods, size and topology, and no claims"
         return Plan(root.body, root.kind, problems=[Problem("", problem, fix)])
+    if problems := list(_priority_problems(root, sets)):
+        return Plan(root.body, root.kind, problems=problems[:1])
     described = {
         POD_GROUPS: _described(tree) if isinstance(tree, Tree) or tree.least < tree.count else None,
         SHARED_CLAIMS: {each.name: each.claims for each in sets if each.claims},
@@ -29,7 +33,16 @@ def plan_for(root: Group, tree: Tree | Pods) -> Plan:
     annotations = {key: orjson.dumps(value).decode() for key, value in described.items() if value}
     if all(each.can_lose_pods for each in sets):
         annotations[DISRUPTION_MODE] = "single"
-    return Plan(root.body, root.kind, [_role(root, each) for each in sets], annotations=annotations)
+    return Plan(root.body, root.kind, [_role(each) for each in sets], annotations=annotations)
+
+
+def _priority_problems(root: Group, sets: list[Pods]) -> Iterator[Problem]:
+    """kube-scheduler would never bind such a gang, and it would hold its quota for nothing."""
+    name = root.policy.priority_class_name
+    for each in sets:
+        if name and each.sample["spec"].get("priorityClassName") != name:
+            problem = f"is {name!r}, unlike that of pod {each.sample['metadata']['name']}"
+            yield Problem("spec.priorityClassName", problem, "give every pod of the tree the same class")
 
 
 def _described(node: Tree | Pods) -> Body:
@@ -42,7 +55,7 @@ def _described(node: Tree | Pods) -> Body:
     return merged({"children": [_described(child) for child in node.children]}, optional)
 
 
-def _role(root: Group, pods: Pods) -> Role:
+def _role(pods: Pods) -> Role:
     asked: Body = {}
     if pods.level:
         asked |= dict.fromkeys((labels.PREFERRED_TOPOLOGY, labels.UNCONSTRAINED_TOPOLOGY))
@@ -55,7 +68,5 @@ def _role(root: Group, pods: Pods) -> Role:
     template = template_of(pods.sample)
     if asked:
         template = merged(template, {"metadata": {"annotations": asked}})
-    if name := root.policy.priority_class_name:
-        template = merged(template, {"spec": {"priorityClassName": name}})
     path = f"pods[{pods.sample['metadata']['name']}]"
     return Role(pods.name, template, pods.count, path, RANK if len(pods.parts) > 1 else None)

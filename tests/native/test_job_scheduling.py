@@ -2,6 +2,8 @@ import pytest
 
 from controller.native.job_scheduling import JobScheduling, from_job
 from crds.errors import InvalidInput
+from crds.gang_annotations import DISRUPTION_MODE, SHARED_CLAIMS
+from tests.support.job_pair import JobPair
 from tests.support.jobs import job
 
 LINK = {"name": "link", "resourceClaimTemplateName": "channel"}
@@ -35,6 +37,15 @@ def test_a_jobs_scheduling_block(scheduling, wanted):
     assert from_job(job(pods=6, scheduling=scheduling, pod={"resourceClaims": [LINK]})) == JobScheduling(
         *wanted
     )
+
+
+def test_a_job_is_admitted_by_its_scheduling_block():
+    asked = ELASTIC | {"schedulingConstraints": {"topology": [{"key": "rack"}]}, "resourceClaims": [LINK]}
+    pair = JobPair(job(pods=6, scheduling=asked, pod={"resourceClaims": [LINK]})).admit(5)
+    (pod_set,), annotations = pair.workload["spec"]["podSets"], pair.workload["metadata"]["annotations"]
+    assert (pod_set["count"], pod_set["minCount"], pod_set["topologyRequest"]["required"]) == (6, 4, "rack")
+    assert annotations == {DISRUPTION_MODE: "single", SHARED_CLAIMS: '{"main":{"link":"job/link"}}'}
+    assert (pair.suspended, pair.job["spec"]["parallelism"]) == (False, 5)
 
 
 def test_a_job_without_the_block_asks_for_nothing():

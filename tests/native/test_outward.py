@@ -100,6 +100,7 @@ async def test_an_admitted_job_gets_groups_that_its_pods_join_and_that_go_with_i
         joined = await stage.submit(pod_of_job("p"))
         assert group_name_of(joined) == group["metadata"]["name"]
         check_schema(joined, release)
+        assert stage.api.requests["create"] == 2
 
         await stage.store.delete(kinds.POD, Key.of(joined))
         await stage.store.delete(kinds.JOB, Key("team", "w"))

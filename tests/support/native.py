@@ -6,11 +6,15 @@ from contextlib import asynccontextmanager
 
 import kubernetes_validate
 
+from controller.enforcement.enforcer import Enforcer
 from controller.events import EventRecorder
 from controller.follower import Followers
+from controller.jobs.surroundings import Surroundings
 from controller.native.defaulting import NativeDefaults
 from controller.native.reconciler import NativeIntegration
 from controller.native.versions import COMPOSITE, V1ALPHA2, V1BETA1
+from controller.pods.defaulting import pod_defaults
+from controller.pods.reconciler import PodReconciler
 from controller.stores.port import KindNotServed, Rejected
 from crds import kinds, labels
 from crds.configuration import Configuration
@@ -119,7 +123,7 @@ class Release:
 
 
 class Stage(Live):
-    """The engine and the native integration. The test creates pods through the webhook's defaults."""
+    """The engine and the integrations. The test creates pods through the webhook's defaults."""
 
     def __init__(self, store, release):
         super().__init__(store)
@@ -127,17 +131,17 @@ class Stage(Live):
         self.version = VERSION_OF.get(release)
 
     @asynccontextmanager
-    async def playing(self, *parts):
-        """Each of `parts` is made from the store, the followers, the Events and the sources."""
+    async def playing(self):
         stage = self
 
         class Parts:
             def __init__(self, store, followers):
-                events, webhook = EventRecorder(store), Followers(store)
+                events, webhook, configuration = EventRecorder(store), Followers(store), Configuration()
                 stage.defaults = NativeDefaults(webhook)
-                native = NativeIntegration(store, followers, events, Configuration())
-                others = [part(store, followers, events, native.sources) for part in parts]
-                self.all = (events, webhook, native, *others)
+                stage.around = Surroundings.following(webhook, configuration)
+                native = NativeIntegration(store, followers, events, configuration)
+                pods = PodReconciler(store, followers, events, configuration, native.sources)
+                self.all = (events, webhook, native, pods, Enforcer(store, followers))
 
             async def run(self):
                 async with asyncio.TaskGroup() as tasks:
@@ -155,6 +159,7 @@ class Stage(Live):
         return await self.store.patch(kind, Key("team", name), patch, version=None, status=status)
 
     async def submit(self, pod):
+        pod = merged(pod, pod_defaults(pod, self.around))
         await self.defaults.wait_for_group(pod)
         return await self.store.create(kinds.POD, merged(pod, self.defaults.pod_defaults(pod)))
 
