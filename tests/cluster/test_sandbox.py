@@ -1,0 +1,94 @@
+"""`muster sandbox` as its user sees it."""
+
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import muster
+from tests.support.shared import CHECKOUT
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc, which needs Linux")
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    (tmp_path / "scratch").mkdir()
+    return tmp_path / "scratch"
+
+
+@pytest.fixture
+def command(plane_assets, tmp_path, scratch):
+    settings = {"KUBEBUILDER_ASSETS": str(plane_assets), "TMPDIR": str(scratch)}
+    with muster("sandbox", log=tmp_path / "output", env=settings) as process:
+        yield process
+    print(process.output)
+
+
+def programs_using(folder):
+    found = set()
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if str(folder) in (line := file.read_text(errors="replace")):
+                found.add(Path(line.split("\0")[0]).name)
+    return found
+
+
+def test_the_examples_run_as_documented_and_ctrl_c_leaves_nothing(command, scratch):
+    def told(pattern, timeout=30):
+        return eventually(lambda: re.search(pattern, command.output, re.DOTALL), timeout)
+
+    kubeconfig, kubectl = told(r"KUBECONFIG=(\S+)\s+alias kubectl=(\S+)", 120).groups()
+
+    def create(example):
+        own = (f"--kubeconfig={kubeconfig}", f"--cache-dir={scratch.parent / 'cache'}")
+        subprocess.run([kubectl, *own, "create", "-f", CHECKOUT / "examples/sandbox" / example], check=True)
+
+    create("train.yaml")
+    told("Admitted +job/train: 12 pods in queue research, on gpu-")
+    create("tpu-and-dra.yaml")
+    create("urgent.yaml")
+    told("Evicted +job/train.*Admitted +job/urgent.*Succeeded job/urgent")
+    told("Admitted +job/urgent.*Admitted +job/train")
+    told("Admitted +job/distill: 4 pods in queue research, on tpu-.*Succeeded job/distill")
+    told("Admitted +job/evaluate: 2 pods in queue research, on dra-.*Succeeded job/evaluate")
+    assert len(programs_using(scratch)) == 5
+
+    command.send(signal.SIGINT)
+    assert command.wait() == 0
+    assert not programs_using(scratch)
+    assert not list(scratch.iterdir())
+    assert "Traceback" not in command.output
+
+
+def test_sigterm_while_it_starts_leaves_nothing(command, scratch):
+    eventually(lambda: "kube-apiserver" in programs_using(scratch))
+    assert command.stop() == 0
+    assert not programs_using(scratch)
+    assert not list(scratch.iterdir())
+
+
+def test_no_process_outlives_a_kill(command, scratch):
+    eventually(lambda: programs_using(scratch) == {"etcd", "kube-apiserver"})
+    command.kill()
+    eventually(lambda: not programs_using(scratch))
+
+
+def test_a_part_that_fails_is_named_with_its_last_words_and_nothing_is_left(plane_assets, tmp_path, scratch):
+    assets = tmp_path / "assets"
+    assets.mkdir()
+    for program in ("etcd", "kube-scheduler", "kube-controller-manager", "kubectl"):
+        (assets / program).symlink_to(plane_assets / program)
+    (assets / "kube-apiserver").touch(mode=0o700)
+    (assets / "kube-apiserver").write_text("#!/bin/sh\necho out of luck\nexit 7\n")
+    settings = {"KUBEBUILDER_ASSETS": str(assets), "TMPDIR": str(scratch)}
+    with muster("sandbox", log=tmp_path / "output", env=settings) as command:
+        assert command.wait() == 1
+    assert re.search(r"error: kube-apiserver ended with status 7\..*\nout of luck", command.output)
+    assert not programs_using(scratch)
+    assert not list(scratch.iterdir())
