@@ -51,7 +51,7 @@ def outcomes(response):
             id="immutable field",
         ),
         pytest.param(
-            "apiVersion: batch/v1\nkind: Job\nmetadata: {name: j}", "kind", id="a kind that needs a cluster"
+            "apiVersion: v1\nkind: Pod\nmetadata: {name: j}", "kind", id="a kind that needs a cluster"
         ),
     ],
 )
