@@ -29,7 +29,8 @@ class Commentary:
             return
         self._told[key] = name, now
         if before is None or before.state is not now.state:
-            detail = _placement(change.body, now) if now.state is State.ADMITTED else now.why
+            news = "" if before and before.why == now.why else now.why
+            detail = _placement(change.body, now) if now.state is State.ADMITTED else news
             self._line(_WORDS.get(now.state, now.state), name, detail)
         elif now.state is State.ADMITTED and now.nodes != before.nodes:
             self._line("Changed", name, _placement(change.body, now))

@@ -119,6 +119,37 @@ def test_a_gang_that_loses_a_node_is_repaired_while_its_other_pods_run_on(lab, m
     lab.leaves_nothing_behind()
 
 
+def test_a_pod_group_that_loses_a_node_places_the_replacements_by_rank(lab):
+    lab.add_rack("r1", 4)
+    lab.add_queue(32)
+    lab.submit(pod_group("gang", 6, 4))
+    before = lab.running_as_assigned("gang", 6)
+
+    lab.kubectl("delete", "node", before[2]["spec"]["nodeName"])
+    eventually(lambda: [rank_of(pod) for pod in lab.pods("gang")] == [0, 1, 4, 5])
+    lab.submit([pod for pod in pod_group("gang", 6, 4) if rank_of(pod) in (2, 3)])
+    after = lab.running_as_assigned("gang", 6)
+
+    assert uids(after[:2] + after[4:]) == uids(before[:2] + before[4:])
+    succeeds(lab, "gang")
+    lab.leaves_nothing_behind()
+
+
+def test_a_namespace_goes_with_all_that_runs_and_waits_in_it(lab):
+    lab.add_rack("r1", 3)
+    lab.add_queue(24)
+    manifests = (indexed_job, pod_group, stateful_set)
+    for number, manifest in enumerate(manifests):
+        lab.submit(manifest(f"runs{number}", 2, 4))
+        lab.running_as_assigned(f"runs{number}", 2)
+    for number, manifest in enumerate(manifests):
+        lab.submit(manifest(f"waits{number}", 2, 4))
+    eventually(lambda: len(lab.list(kinds.WORKLOAD)) == 6)
+
+    lab.kubectl("delete", "namespace", lab.name, "--timeout=60s")
+    lab.leaves_nothing_behind()
+
+
 @contextmanager
 def releases_refused(lab, from_rank):
     """Have the API server refuse to lift the last gate of the higher ranks."""

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from cli.sandbox.plane import kubeconfig_text
 from controller.jobs import kopf_operator
 from controller.jobs.watch import JobWatchEnded, watch_jobs
 from crds.kinds import JOB
 from tests.support.jobs import Team, client_for, job
-from tests.support.plane import kubeconfig_text
 from tests.support.waiting import eventually_async
 
 

@@ -7,6 +7,7 @@ from base64 import b64decode
 import pytest
 import yaml
 
+from cli.sandbox.processes import free_port
 from controller.pods.parents import DEPLOYMENT, STATEFUL_SET
 from controller.webhooks.keeper import SECRET
 from controller.webhooks.registration import CONFIGURATION_KINDS, NAME, VALIDATING, configurations
@@ -16,7 +17,6 @@ from crds.kinds import CLUSTER_QUEUE, JOB, LOCAL_QUEUE, NAMESPACE, POD, WORKLOAD
 from crds.merge_patch import merged
 from tests.support.builders import queue, workload
 from tests.support.jobs import Team, client_for, controller_on, job
-from tests.support.processes import free_port
 from tests.support.shared import CHECKOUT
 from tests.support.waiting import eventually
 from tests.support.widgets import owned_by

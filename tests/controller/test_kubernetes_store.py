@@ -10,15 +10,15 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from cli.sandbox.certificates import write_loopback_certificate
+from cli.sandbox.plane import kubeconfig_text
+from cli.sandbox.processes import free_port
 from controller.follower import Followers
 from controller.stores import credentials, kubernetes
 from controller.stores.credentials import BadKubeconfig
 from controller.stores.kubernetes import Timeouts, open_kubernetes
 from controller.stores.port import Expired, KindNotServed, NotFound, Rejected, Unavailable
 from crds.kinds import NAMESPACE, WORKLOAD, Key
-from tests.support.certificates import write_loopback_certificate
-from tests.support.plane import kubeconfig_text
-from tests.support.processes import free_port
 from tests.support.waiting import eventually_async
 from tests.support.widgets import WIDGET, definition_of, widget
 

@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from cli.sandbox.processes import Process
 from controller.identity import claimed_identity
 from controller.lease import LeaseLost, LeaseUnobtainable, holding_lease
 from controller.stores.kubernetes import open_kubernetes
@@ -11,7 +12,6 @@ from controller.stores.port import Unavailable
 from controller.stores.sql import open_sql
 from crds.configuration import LeaderElection
 from crds.kinds import LEASE, Key
-from tests.support.processes import Process
 from tests.support.waiting import eventually_async
 
 KEY = Key("default", "muster")

@@ -6,11 +6,11 @@ import uuid
 
 import pytest
 
+from cli.sandbox.processes import Process
 from controller.stores import sql_history
 from controller.stores.port import Expired, Rejected
 from controller.stores.sql import open_sql
 from crds.kinds import NODE, Key
-from tests.support.processes import Process
 from tests.support.waiting import eventually_async
 from tests.support.widgets import WIDGET, first_changes, owned_by, version_of, widget
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import crds
+from cli.sandbox.errors import PlaneError
 from crds import kinds
 from crds.manifests import validate
-from tests.support.plane import PlaneError
 from tests.support.resources import (
     REFUSED_BY_CRDS_TOO,
     body,

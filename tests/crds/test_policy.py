@@ -5,10 +5,10 @@ import pytest
 import yaml
 
 import crds
+from cli.sandbox.errors import PlaneError
 from crds import kinds
 from crds.references import missing_references
 from crds.registry import parse
-from tests.support.plane import PlaneError
 from tests.support.resources import body, manifest, problems_of
 
 EXAMPLE = Path(__file__).parents[2] / "examples/policies/placement.yaml"

@@ -4,7 +4,7 @@ import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 
-from cli.sandbox.processes import Process, free_port  # noqa: F401
+from cli.sandbox.processes import Process
 
 MUSTER = Path(sysconfig.get_path("scripts")) / "muster"
 

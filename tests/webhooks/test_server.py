@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
+from cli.sandbox.processes import free_port
 from controller.stores.port import Rejected
 from controller.stores.sql import open_sql
 from controller.webhooks import keeper, reviewer
@@ -23,7 +24,6 @@ from crds.merge_patch import merged
 from tests.support.builders import local_queue, queue
 from tests.support.jobs import job
 from tests.support.live import FaultyStore
-from tests.support.processes import free_port
 from tests.support.waiting import eventually_async
 from tests.support.widgets import owned_by
 

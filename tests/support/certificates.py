@@ -1,1 +1,0 @@
-from cli.sandbox.certificates import write_loopback_certificate  # noqa: F401

@@ -1,1 +1,0 @@
-from cli.sandbox.plane import Plane, PlaneError, kubeconfig_text, running_plane  # noqa: F401
