@@ -1,0 +1,194 @@
+"""The real engine, with the store, the clock and the jobs played by this class."""
+
+import heapq
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+from admission import invariants, transitions
+from admission.conditions import ADMITTED, EVICTED
+from admission.decisions import Decision, Step, Update
+from admission.engine import Engine
+from admission.events import Observed, Removed, WriteEnded
+from admission.grants import Grant
+from admission.tracked import holds_quota
+from crds import kinds
+from crds.configuration import Configuration
+from crds.kinds import Body, Key, Kind
+from crds.merge_patch import merged
+from crds.registry import parse_as
+from crds.workload import Workload
+from crds.workload_status import WorkloadStatus
+
+FINISHED = "Finished"
+PLANS_PER_PASS = 10_000
+
+
+@dataclass(slots=True)
+class Run:
+    """One stretch for which a Workload was admitted."""
+
+    key: Key
+    grant: Grant
+    start: float
+    end: float | None = None
+    outcome: str | None = None
+    """`Finished`, or the reason of the eviction."""
+    message: str = ""
+
+
+@dataclass(slots=True)
+class _Job:
+    body: Body
+    observed: Observed
+    duration: float
+    run: Run | None = None
+
+    @property
+    def workload(self) -> Workload:
+        assert isinstance(self.observed.resource, Workload)
+        return self.observed.resource
+
+
+class Simulation:
+    """Every write succeeds at once, every admission check passes, and an evicted job starts over.
+
+    A job stops at once when it is told to, unless it has no owner and a grace period.
+    """
+
+    def __init__(self, configuration: Configuration, now: float, check_every: int = 0) -> None:
+        """`check_every` is the number of passes between runs of the invariant checker."""
+        self.engine = Engine(configuration.model_copy(update={"wait_for_pods_ready": None}))
+        self.now = now
+        self.runs: list[Run] = []
+        self.on_stored: Callable[[Body], None] | None = None
+        """Told of each new state of a Workload."""
+        self._jobs: dict[Key, _Job] = {}
+        self._unplayed: dict[Key, None] = {}
+        self._ends: list[tuple[float, int, Run]] = []
+        self._check_every, self._passes, self._order = check_every, 0, count()
+
+    def put(self, kind: Kind, body: Body) -> None:
+        """Add or replace any object but a Workload."""
+        self.engine.handle(Observed.of(kind, body), self.now)
+
+    def remove(self, kind: Kind, key: Key) -> None:
+        if kind == kinds.WORKLOAD and (job := self._jobs.pop(key, None)):
+            self._end_run(job, "Deleted")
+        self.engine.handle(Removed(kind, key), self.now)
+
+    def submit(self, body: Body, duration: float = math.inf) -> None:
+        """Add a Workload as it is stored, with a UID and a creation time. It may be admitted already."""
+        job = self._jobs[Key.of(body)] = _Job(body, Observed.of(kinds.WORKLOAD, body), duration)
+        self.engine.handle(job.observed, self.now)
+        if holds_quota(job.workload):
+            self._unplayed[job.workload.key] = None
+
+    @property
+    def waiting(self) -> list[Key]:
+        return [key for key, job in self._jobs.items() if job.run is None]
+
+    @property
+    def next_end(self) -> float | None:
+        while self._ends and self._ends[0][2].end is not None:
+            heapq.heappop(self._ends)
+        return self._ends[0][0] if self._ends else None
+
+    def advance_to(self, moment: float) -> None:
+        """Play everything before this moment, and the ends at it. What is submitted next competes for their room."""
+        while self.now < moment:
+            self.settle()
+            self.now = min(at for at in (moment, self.next_end, self.engine.next_deadline) if at is not None)
+            self._finish_due_jobs()
+
+    def settle(self) -> None:
+        """Decide and store until nothing more happens at this moment."""
+        while True:
+            decisions = self.engine.decide(self.now, PLANS_PER_PASS)
+            self._passes += 1
+            if self._check_every and self._passes % self._check_every == 0:
+                invariants.check(self.engine.state, decisions)
+            searches = self.engine.take_searches()
+            for search in searches:
+                self.engine.handle(search.run(), self.now)
+            played = self._play_jobs()
+            for decision in decisions:
+                self._store(decision)
+            if not (decisions or searches or played or self.engine.busy or self._finish_due_jobs()):
+                return
+
+    def _store(self, decision: Decision) -> None:
+        key, uid = decision.workload.key, decision.workload.metadata.uid
+        if isinstance(decision, Update):
+            job = self._jobs[key]
+            self._patch(job, decision.patch)
+            for milestone in decision.milestones:
+                if milestone.step == Step.RELEASED and (evicted := job.workload.condition(EVICTED)):
+                    self._end_run(job, evicted.reason, evicted.message)
+                elif milestone.step == Step.SHRUNK:
+                    self._end_run(job, "Shrunk", milestone.message)
+        else:
+            self.remove(kinds.WORKLOAD, key)
+        self.engine.handle(WriteEnded(key, uid), self.now)
+
+    def _patch(self, job: _Job, patch: Body) -> None:
+        job.body = merged(job.body, patch)
+        if patch.keys() == {"status"} and job.observed.problem is None:
+            # Reading the spec again would be a large part of a long replay.
+            status = parse_as(WorkloadStatus, job.body["status"])
+            job.observed = Observed(kinds.WORKLOAD, job.workload.model_copy(update={"status": status}))
+        else:
+            job.observed = Observed.of(kinds.WORKLOAD, job.body)
+        self.engine.handle(job.observed, self.now)
+        self._unplayed[job.workload.key] = None
+        if self.on_stored:
+            self.on_stored(job.body)
+
+    def _play_jobs(self) -> bool:
+        """Do for each changed Workload what its job and its checks' controllers would. True if they wrote."""
+        unplayed, self._unplayed = self._unplayed, {}
+        for key in unplayed:
+            job, record = self._jobs.get(key), self.engine.state.workloads.get(key)
+            if job is None or record is None or record.grant is None or record.promised:
+                continue
+            if record.writing:
+                self._unplayed[key] = None
+                continue
+            workload = job.workload
+            if job.run is None and (admitted := workload.condition(ADMITTED)) and admitted.status == "True":
+                self._start_run(job, record.grant, admitted.last_transition_time)
+            if patch := _owners_answer(workload, job.body, self.now):
+                if evicted := workload.condition(EVICTED):
+                    self._end_run(job, evicted.reason, evicted.message)
+                self._patch(job, patch)
+        return bool(self._unplayed)
+
+    def _start_run(self, job: _Job, grant: Grant, admitted_at: float) -> None:
+        job.run = Run(job.workload.key, grant, admitted_at)
+        self.runs.append(job.run)
+        if job.duration < math.inf:
+            heapq.heappush(self._ends, (max(self.now, admitted_at + job.duration), next(self._order), job.run))
+
+    def _finish_due_jobs(self) -> bool:
+        finished = False
+        while (at := self.next_end) is not None and at <= self.now:
+            key = heapq.heappop(self._ends)[2].key
+            job, finished = self._jobs[key], True
+            self._end_run(job, FINISHED)
+            if self.on_stored:
+                self.on_stored(merged(job.body, transitions.finished(job.workload, "Succeeded", "", self.now)))
+            self.remove(kinds.WORKLOAD, key)
+        return finished
+
+    def _end_run(self, job: _Job, outcome: str, message: str = "") -> None:
+        if job.run:
+            job.run.end, job.run.outcome, job.run.message, job.run = self.now, outcome, message, None
+
+
+def _owners_answer(workload: Workload, body: Body, now: float) -> Body | None:
+    if workload.holds(EVICTED):
+        return transitions.released(workload, now) if workload.metadata.owner_references else None
+    if any(check.state == "Pending" for check in workload.status.admission_checks):
+        return {"status": {"admissionChecks": [each | {"state": "Ready"} for each in body["status"]["admissionChecks"]]}}
+    return None
