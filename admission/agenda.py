@@ -1,6 +1,7 @@
 """What has changed since the engine last looked, so that a pass visits only that. Queues are named."""
 
 import heapq
+from collections.abc import Collection
 
 from admission.tracked import Tracked
 
@@ -19,6 +20,9 @@ class Agenda:
         """Queues whose tree needs another round."""
         self.freed: dict[str, None] = {}
         """Queues in whose tree everything that was set aside deserves another try."""
+        self.eased: dict[str, None] = {}
+        """Queues that may gain from released quota, or from room on `eased_nodes`, and from nothing else."""
+        self.eased_nodes: set[str] = set()
         self.grown: set[str] = set()
         """Queues whose new admissions may be the victims that someone lacked."""
         self.short_of_nodes: dict[str, None] = {}
@@ -32,6 +36,13 @@ class Agenda:
         self.freed |= self.short_of_nodes
         self.short_of_nodes.clear()
         self.damaged |= dict.fromkeys(self.awaiting_nodes)
+
+    def room_released(self, queue: str, nodes: Collection[str]) -> None:
+        self.eased[queue] = None
+        if nodes:
+            self.eased |= self.short_of_nodes
+            self.eased_nodes.update(nodes)
+            self.damaged |= dict.fromkeys(self.awaiting_nodes)
 
     def set_alarm(self, record: Tracked, at: float | None) -> None:
         if at is None:

@@ -6,12 +6,13 @@ admitted only if it fits both, and victims are chosen against SETTLED, so no roo
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from admission.grants import Grant, Spot, load_on_nodes
 from admission.tracked import Charge, Tracked
 from placement.cluster import Cluster, Layer
+from placement.groups import Load
 from quota.tree import Amounts, Forest, Pair, QuotaNode
 from quota.usage import Usage
 
@@ -49,9 +50,11 @@ class Books:
             (self.now if layer == Layer.NOW else self.settled).add(grant.queue, grant.usage, sign)
             (self.cluster.charge if sign > 0 else self.cluster.release)(grant.load, layer)
 
+    def supposing_on_nodes(self, spots: Collection[Spot], layers: Layer) -> AbstractContextManager[None]:
+        return self.supposing_load(load_on_nodes(spots), layers) if spots else nullcontext()
+
     @contextmanager
-    def supposing_on_nodes(self, spots: Iterable[Spot], layers: Layer) -> Iterator[None]:
-        load = load_on_nodes(spots)
+    def supposing_load(self, load: Load, layers: Layer) -> Iterator[None]:
         self.cluster.charge(load, layers)
         try:
             yield

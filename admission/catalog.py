@@ -47,7 +47,7 @@ class Catalog:
         self.problems: dict[tuple[Kind, Key], str] = {}
         self.forest = Forest()
         self.rules: dict[str, QueueRules] = {}
-        self.compiled_since_reported = False
+        self.policies_unreported = False
 
     def _shelf(self, kind: Kind, _model: type[R]) -> dict[str, R]:
         return cast(dict[str, R], self._by_name[kind])
@@ -84,7 +84,7 @@ class Catalog:
 
     def compile(self) -> None:
         """Derive the cohort trees and every queue's rules anew."""
-        self.compiled_since_reported = True
+        self.policies_unreported = True
         self.forest = Forest(self.cluster_queues.values(), self.cohorts.values())
         self.rules = {name: self._rules_of(node) for name, node in self.forest.queues.items()}
 

@@ -1,8 +1,11 @@
 """Works out why a Workload waits, by asking the planner that would admit it."""
 
 from collections import Counter
+from dataclasses import replace
 
-from admission.flavor_search import FlavorSearch
+from admission.backfill.earliest import slot_of
+from admission.backfill.passing import plan_around_reservations
+from admission.backfill.reservations import Slot
 from admission.flavors import Menu
 from admission.planner import Planner
 from admission.plans import Blocked, Verdict
@@ -11,6 +14,7 @@ from admission.reasons import Cause, Code, Limit, NodeShortage, QuotaShortage, R
 from admission.siting import shortage_on_idle_nodes
 from admission.state import State
 from admission.tracked import Tracked
+from crds.meta import format_time
 from quota.tree import Forest, Pair, QuotaNode
 from quota.usage import Usage
 
@@ -44,7 +48,33 @@ def why_waiting(state: State, record: Tracked) -> Reason | None:
         return Reason(
             Code.WAITING_FOR_TURN, f"It waits behind other Workloads in {queue.node}, which is StrictFIFO"
         )
+    reservation = state.reservations.of_queue.get(queue.name)
+    if reason and reservation and reservation.record is record and (slot := slot_of(state, reservation)):
+        return replace(reason, summary=f"{_reserved(slot)}. {reason.summary}")
+    if reason is None and isinstance(plan_around_reservations(state, record, queue), Blocked):
+        summary = (
+            "The free room is reserved for a Workload that has waited longer, and it would not end in time"
+        )
+        return Reason(Code.WAITING_FOR_TURN, summary)
     return reason or _held_back(state, queue)
+
+
+def _reserved(slot: Slot) -> str:
+    where = f" on {some_of(list(slot.grant.load))}" if slot.grant.load else ""
+    when = (
+        "once Workloads with no known run time have ended"
+        if slot.at is None
+        else f"by {format_time(slot.at)}"
+    )
+    return f"Room{where} is reserved for it to start {when}"
+
+
+def has_own_reason(state: State, record: Tracked, queue: QueueRules) -> bool:
+    """Whether it waits for something else than the like Workloads behind it do."""
+    reservation = state.reservations.of_queue.get(queue.name)
+    if reservation and reservation.record is record:
+        return True
+    return queue.strict and not is_behind_others(state, record, queue)
 
 
 def is_behind_others(state: State, record: Tracked, queue: QueueRules) -> bool:
@@ -74,12 +104,8 @@ def _shortage(state: State, queue: QueueRules, planner: Planner, plan: Blocked) 
     """Judged at the smallest size that the Workload accepts."""
     node, books, menu, least = queue.node, state.books, planner.menu, plan.least
 
-    def when_idle(pair: Pair, amount: int) -> tuple[Verdict, int]:
-        return Verdict.FIT if amount <= node.potential(pair) else Verdict.NO_FIT, 0
-
-    search = FlavorSearch(menu, least, queue.spec.flavor_fungibility, when_idle)
     too_few_nodes: dict[str, NodeShortage] = {}
-    for choice in search.choices():
+    for choice in planner.choices_when_idle(least):
         if (outcome := shortage_on_idle_nodes(planner.sites(choice))) is None:
             break
         too_few_nodes.setdefault(outcome.flavor, outcome)

@@ -64,8 +64,10 @@ class Engine:
     @property
     def next_deadline(self) -> float | None:
         """When `decide` is due even if no event comes."""
-        sample = self.state.local_usage.next_sample if self.state.local_usage else None
-        return min((at for at in (self.state.agenda.next_alarm, sample) if at is not None), default=None)
+        state = self.state
+        moments = [state.agenda.next_alarm, *(meter.next_turn for meter in state.meters.values())]
+        moments.append(state.local_usage.next_sample if state.local_usage else None)
+        return min((at for at in moments if at is not None), default=None)
 
     def why_waiting(self, key: Key) -> Reason | None:
         return why_waiting(self.state, self.state.workloads[key])

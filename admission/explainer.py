@@ -5,7 +5,7 @@ from itertools import islice
 
 from admission.conditions import QUOTA_RESERVED
 from admission.decisions import Step, Update
-from admission.diagnosis import is_behind_others, why_waiting
+from admission.diagnosis import has_own_reason, why_waiting
 from admission.lifecycle.draft import Draft
 from admission.obstacles import DELETED, FINISHED
 from admission.reasons import Reason
@@ -23,7 +23,7 @@ class Explainer:
         self._batches: dict[Batch, None] = {}
         self._known: dict[Batch, Reason | None] = {}
         self._told_as_head: dict[str, dict[Tracked, None]] = {}
-        """By StrictFIFO queue. A head's reason is not its batch's, and is wrong once it is overtaken."""
+        """By queue. A head's reason is not its batch's, and is wrong once it is overtaken."""
         self._revision_seen = 0
 
     @property
@@ -67,6 +67,8 @@ class Explainer:
                 line = self._state.lines[name]
                 self._batches |= dict.fromkeys(line.batches.values())
                 self._outdated |= line.holders | self._told_as_head.pop(name, {})
+                if reservation := self._state.reservations.of_queue.get(name):
+                    self._outdated[reservation.record] = None
             self._agenda.reasons_outdated.clear()
         for batch in list(islice(self._batches, limit)):
             del self._batches[batch]
@@ -81,7 +83,7 @@ class Explainer:
         if record.queue is None or record not in state.lines.get(record.queue, ()):
             return why_waiting(state, record)
         queue, batch = state.catalog.rules[record.queue], state.lines[record.queue].batch_of(record)
-        if queue.strict and not is_behind_others(state, record, queue):
+        if has_own_reason(state, record, queue):
             self._told_as_head.setdefault(queue.name, {})[record] = None
             return why_waiting(state, record)
         if batch not in self._known:

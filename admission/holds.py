@@ -22,6 +22,7 @@ def begin_hold(state: State, record: Tracked, plan: Preempt, now: float) -> None
         state.bouts.record(record, victim)
         if not victim.started:
             victim.grant, victim.promised = None, False
+            state.retime(victim)
         state.set_hold(victim, None)
     if plan.grant.load:
         state.agenda.short_of_nodes[plan.grant.queue] = None

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from admission import conditions
+from admission.backfill.reservations import Reservations
 from admission.catalog import RULE_KINDS
 from admission.demand import Demand, Demands
 from admission.devices.inventory import DEVICE_KINDS
 from admission.devices.upkeep import DeviceUpkeep
 from admission.events import Event, Observed, Removed, SearchEnded, WriteEnded
 from admission.grants import stored_grant
+from admission.metering import install_meters, queues_whose_budget_turned
 from admission.obstacles import obstacle_for
 from admission.queue_rules import QueueRules
 from admission.state import State
@@ -37,6 +39,7 @@ KINDS = (
 """Every kind that the engine must be told about before it decides."""
 
 LONGEST_RETRY_PAUSE = 60
+DEMOTION = 2**32
 _UNREAD = Demand()
 
 
@@ -74,8 +77,8 @@ class Intake:
                 self._agenda.damaged |= dict.fromkeys(self._agenda.awaiting_nodes)
 
     def catch_up(self, now: float) -> None:
-        self._started = True
-        if self._rules_changed:
+        self._started, self._state.now, recompiled = True, now, self._rules_changed
+        if recompiled:
             self._recompile()
         self._changed_nodes.update(self._devices.follow(self._changed_nodes))
         if self._changed_nodes:
@@ -86,6 +89,11 @@ class Intake:
         self._refresh_stale(now)
         while self._devices.settle():
             self._refresh_stale(now)
+        if recompiled:
+            install_meters(self._state)
+        if self._state.meters or self._state.over_budget:
+            self._touch_queues(set(queues_whose_budget_turned(self._state)))
+            self._refresh_stale(now)
         if self._state.local_usage:
             self._agenda.freed |= dict.fromkeys(self._state.local_usage.sample_if_due(now))
 
@@ -93,6 +101,13 @@ class Intake:
         stale, self._agenda.stale = self._agenda.stale, {}
         for record in sorted(stale, key=_admitted_at) if self._state.local_usage else stale:
             self._refresh(record, now)
+
+    def _touch_queues(self, names: set[str]) -> None:
+        for name in sorted(names):
+            self._touch(self._state.books.charged.get(name, ()))
+        for local_queue in self._catalog.local_queues() if names else ():
+            if local_queue.spec.cluster_queue in names:
+                self._touch_local_queue(local_queue.key)
 
     def _observe_workload(self, workload: Workload, problem: str | None) -> None:
         record = self._state.workloads.get(workload.key)
@@ -120,6 +135,7 @@ class Intake:
     def _note_pod(self, owner: Tracked | None, freed_room: bool) -> None:
         if freed_room:
             self._agenda.nodes_freed()
+            self._state.reservations.hopeless.clear()
         if owner and owner.shrinking:
             self._agenda.unwritten[owner] = None
         elif owner and self._may_be_damaged(owner):
@@ -232,20 +248,28 @@ class Intake:
                     continue
             else:
                 restated.add(name)
-                self._touch(self._state.books.charged.get(name, ()))
+                self._state.withdraw_reservation(name)
             self._agenda.freed[name] = self._state.tallies.changed[Key("", name)] = None
             self._state.bouts.forget(name)
             for holder in list(self._state.lines[name].holders):
                 self._state.unplan_hold(holder)
-        for local_queue in self._catalog.local_queues():
-            if local_queue.spec.cluster_queue in restated:
-                self._touch_local_queue(local_queue.key)
+        self._touch_queues(restated)
+        self._state.reservations.forget_slots()
+        backfills = any(queue.policy.backfill.enabled for queue in after.values())
+        if backfills != self._state.backfills:
+            self._state.backfills, self._state.reservations, self._state.evictable = (
+                backfills,
+                Reservations(),
+                {},
+            )
+            self._touch(self._state.workloads.values())
 
     def _follow_nodes(self) -> None:
         changed, self._changed_nodes = self._changed_nodes, set()
         # Besides room, the nodes decide whether a gang could ever fit, and so what it is told and may keep.
         self._agenda.freed |= {name: None for name, queue in self._catalog.rules.items() if queue.places_pods}
         self._agenda.nodes_freed()
+        self._state.reservations.forget_slots()
         new_hosts, self._new_hosts = self._new_hosts, set()
         for line in list(self._state.lines.values()):
             for holder in [each for each in line.holders if each.charge.settled and each.charge.settled.load]:
@@ -268,14 +292,17 @@ class Intake:
         record.rank = self._rank_of(workload)
         if holds_quota(workload):
             self._adopt_stored_grant(record)
+            record.priority = self._priority_in(record.queue, workload)
         else:
             local_queue = self._catalog.local_queue(record.local_queue)
             queue = local_queue.spec.cluster_queue if local_queue else None
-            record.obstacle = obstacle_for(record, self._catalog, now)
+            record.priority = self._priority_in(queue, workload)
+            record.obstacle = obstacle_for(record, state, now)
             outdated = record.obstacle is not None or before != (record.demand, record.priority, queue)
             if not record.promised or (outdated and record.sent != "promise"):
                 record.grant, record.promised = None, False
             record.queue = record.grant.queue if record.grant else queue
+        self._follow_clock(record)
         record.shrinking = _shrinking(record)
         if (
             record.sent != "repair"
@@ -288,6 +315,10 @@ class Intake:
         changed = before != (record.demand, record.priority, record.queue)
         if changed:
             state.unplan_hold(record)
+            if (
+                reservation := state.reservations.of_queue.get(before[2] or "")
+            ) and reservation.record is record:
+                state.withdraw_reservation(before[2] or "")
             if record.grant and record.queue:
                 self._agenda.freed[record.queue] = None
                 self._agenda.nodes_freed()
@@ -300,6 +331,22 @@ class Intake:
         state.settle(record)
         if self._may_be_damaged(record) or (record.grant and record.grant.awaits_placement):
             self._agenda.damaged[record] = None
+
+    def _priority_in(self, queue: str | None, workload: Workload) -> int:
+        meter = self._state.meters.get(queue or "") if queue in self._state.over_budget else None
+        demoted = meter is not None and meter.budget is not None and meter.budget.when_spent == "Demote"
+        return workload.spec.priority - DEMOTION * demoted
+
+    def _follow_clock(self, record: Tracked) -> None:
+        before = record.timing
+        self._state.retime(record)
+        timing = record.timing
+        if (place := record.priority + timing.gain) != record.workload.spec.priority:
+            record.rank = record.rank._replace(inverse_priority=-place)
+        if record.grant and (timing.overran > before.overran or timing.protected < before.protected):
+            # It can now be evicted.
+            self._agenda.freed |= dict.fromkeys((record.grant.queue, *self._state.reservations.of_queue))
+            self._agenda.nodes_freed()
 
     def _adopt_stored_grant(self, record: Tracked) -> None:
         workload = record.workload

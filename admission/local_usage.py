@@ -9,11 +9,7 @@ from admission.tracked import Tracked
 from crds.configuration import AdmissionFairSharing
 from crds.kinds import Key
 from crds.queues import LocalQueue
-from quota.decay import DecayedUsage, faded
-from quota.tree import Amounts
-
-# Keeps an absurd request from overflowing a float.
-LARGEST_AMOUNT = 10**30
+from quota.decay import DecayedUsage, by_resource, faded
 
 
 class LocalUsage:
@@ -35,7 +31,7 @@ class LocalUsage:
             return math.inf
         usage = DecayedUsage(0, dict(self.history[key].consumed) if key in self.history else {})
         # Quota that is reserved but not yet admitted carries its entry penalty until `settle` moves it in.
-        usage.add(_by_resource(tally.reserved_usage - tally.admitted_usage), self._entry_weight)
+        usage.add(by_resource(tally.reserved_usage - tally.admitted_usage), self._entry_weight)
         weights = self._settings.resource_weights
         return sum(weights.get(name, 1) * amount for name, amount in usage.consumed.items()) / float(weight)
 
@@ -51,7 +47,7 @@ class LocalUsage:
         if admitted.last_transition_time <= self._restored_at.get(queue.key, -math.inf):
             return  # The stored history already has it.
         self._sample(queue.key, admitted.last_transition_time)
-        history.add(_by_resource(record.grant.usage), self._entry_weight)
+        history.add(by_resource(record.grant.usage), self._entry_weight)
 
     def sample_if_due(self, now: float) -> list[str]:
         """Bring every history up to date, and name the ClusterQueues whose order may have changed."""
@@ -73,7 +69,7 @@ class LocalUsage:
         self._restored_at.pop(key, None)
 
     def _sample(self, key: Key, at: float) -> None:
-        in_use = _by_resource(self._tallies.of[key].admitted_usage)
+        in_use = by_resource(self._tallies.of[key].admitted_usage)
         self.history[key].sample(in_use, at, self._settings.usage_half_life_time)
         self._tallies.changed[key] = None
 
@@ -87,12 +83,3 @@ class LocalUsage:
             else:
                 self.history[queue.key] = DecayedUsage(math.floor(now))
         return self.history[queue.key]
-
-
-def _by_resource(amounts: Amounts) -> dict[str, float]:
-    """In base units: cores, bytes, devices."""
-    total: dict[str, float] = {}
-    for pair, units in amounts.items():
-        amount = min(units, LARGEST_AMOUNT) / (1000 if pair.resource == "cpu" else 1)
-        total[pair.resource] = total.get(pair.resource, 0) + amount
-    return total

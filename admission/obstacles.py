@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from admission import conditions
 from admission.catalog import Catalog
 from admission.reasons import Code, Reason
+from admission.state import State
 from admission.tracked import Tracked
 from crds import kinds, labels
 from crds.meta import format_time
@@ -13,10 +14,23 @@ FINISHED = Reason(Code.INACTIVE, "It has finished", can_ever_fit=False)
 DELETED = Reason(Code.INACTIVE, "It is being deleted", can_ever_fit=False)
 
 
-def obstacle_for(record: Tracked, catalog: Catalog, now: float) -> Reason | None:
-    return (
-        next(_of_its_own(record), None) or next(_of_its_queues(record, catalog), None) or _delay(record, now)
+def obstacle_for(record: Tracked, state: State, now: float) -> Reason | None:
+    found = next(_of_its_own(record), None) or next(_of_its_queues(record, state.catalog), None)
+    return found or _spent_budget(record, state) or _delay(record, now)
+
+
+def _spent_budget(record: Tracked, state: State) -> Reason | None:
+    local = state.catalog.local_queue(record.local_queue) if state.over_budget else None
+    meter = (
+        state.meters.get(local.spec.cluster_queue)
+        if local and local.spec.cluster_queue in state.over_budget
+        else None
     )
+    if meter is None or meter.budget is None or meter.budget.when_spent != "Hold":
+        return None
+    hours, period = meter.budget.accelerator_hours, meter.budget.period.lower()
+    summary = f"ClusterQueue {meter.queue} has spent its {hours} accelerator-hours for the {period}"
+    return Reason(Code.BUDGET_SPENT, f"{summary}, and admits again at {format_time(meter.next_turn or 0)}")
 
 
 def _of_its_own(record: Tracked) -> Iterator[Reason]:

@@ -1,5 +1,6 @@
 """Decides what one waiting Workload could do: quota, flavors, nodes and victims together. Changes nothing."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from admission.flavor_search import FlavorSearch
@@ -9,6 +10,7 @@ from admission.plans import Blocked, Choice, Plan, Preempt, Start, Verdict, Vict
 from admission.preemption.candidates import Claim, may_count_on_leavers, may_preempt, may_preempt_to_borrow
 from admission.preemption.defragmentation import moves_for
 from admission.preemption.on_nodes import Cleared, cheapest_victims
+from admission.preemption.passers import evict_passers, passers_of
 from admission.preemption.reversal import avenger_of
 from admission.preemption.rules import victims_for_quota
 from admission.queue_rules import QueueRules
@@ -57,6 +59,14 @@ class Planner:
             return ()
         return sites_for(self._state, self._queue, self._record.demand, choice.counts, choice.flavors)
 
+    def choices_when_idle(self, counts: tuple[int, ...]) -> Iterator[Choice]:
+        """The choices of flavors that quota would allow if nothing else ran."""
+
+        def judge(pair: Pair, amount: int) -> tuple[Verdict, int]:
+            return Verdict.FIT if amount <= self._queue.node.potential(pair) else Verdict.NO_FIT, 0
+
+        return FlavorSearch(self.menu, counts, self._queue.spec.flavor_fungibility, judge).choices()
+
     def _largest_plan(self) -> Plan:
         """The largest size, from its minimums up, at which it can start or preempt."""
         blocked: list[Blocked] = []
@@ -75,7 +85,10 @@ class Planner:
         return replace(
             smallest,
             choice=blocked[0].choice,
-            node_shortages=smallest.node_shortages or blocked[0].node_shortages,
+            node_shortages=next(
+                (each.node_shortages for each in (smallest, *blocked) if each.node_shortages), ()
+            ),
+            lacking=blocked[-1].lacking,
             lacks_only_victims=any(each.lacks_only_victims for each in blocked),
         )
 
@@ -98,9 +111,9 @@ class Planner:
         if plan := next(filter(None, map(self._making_room, needing_victims)), None):
             return plan
         hopeful = first is not None and may_preempt(self._queue)
-        return Blocked(
-            first or search.dead_end or Choice(counts), counts, tuple(self._node_shortages.values()), hopeful
-        )
+        lacking = tuple(asked for asked, (verdict, _) in self._verdicts.items() if verdict != Verdict.FIT)
+        choice = first or search.dead_end or Choice(counts)
+        return Blocked(choice, counts, tuple(self._node_shortages.values()), hopeful, lacking)
 
     def _judge(self, pair: Pair, amount: int) -> tuple[Verdict, int]:
         if (pair, amount) not in self._verdicts:
@@ -115,9 +128,14 @@ class Planner:
         if amount > node.potential(pair):
             return Verdict.NO_FIT, 0
         within_reach = amount <= node.quota[pair] or owner.parent is not None
-        if not (within_reach or may_preempt_to_borrow(self._state, self._queue) or self._record.hold):
+        has_claim = self._record.hold is not None or bool(passers_of(self._state, self._record))
+        if not (within_reach or has_claim or may_preempt_to_borrow(self._state, self._queue)):
             return Verdict.NO_FIT, owner.height
-        victims = self._quota_victims(self._claim({pair: amount}))
+        victims = (
+            self._quota_victims(self._claim({pair: amount}))
+            if has_claim or may_preempt(self._queue)
+            else None
+        )
         if victims is None:
             return Verdict.NO_VICTIMS, owner.height
         with self._books.recharged(charges_after(victims)):
@@ -126,9 +144,10 @@ class Planner:
         return Verdict.PREEMPT if own else Verdict.RECLAIM, level
 
     def _making_room(self, choice: Choice) -> Preempt | None:
-        sites = self.sites(choice)
         may_act = may_preempt(self._queue) or self._queue.policy.defragmentation.enabled or self._record.hold
-        if not may_act or isinstance(sites, NodeShortage):
+        if not (may_act or passers_of(self._state, self._record)):
+            return None
+        if isinstance(sites := self.sites(choice), NodeShortage):
             return None
         spots = self._spots(sites, Layer.SETTLED)
         while cleared := self._cleared(self._claim(choice.usage), sites, spots):
@@ -142,6 +161,8 @@ class Planner:
         return None
 
     def _cleared(self, claim: Claim, sites: tuple[Site, ...], free_spots: Spots | None) -> Cleared | None:
+        if self._state.evictable and (cleared := evict_passers(self._state, claim, sites, free_spots)):
+            return cleared
         if free_spots is not None:
             victims = self._quota_victims(claim)
             return None if victims is None else Cleared(victims, free_spots)

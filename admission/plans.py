@@ -136,6 +136,8 @@ class Blocked:
     """The smallest pod counts that were tried."""
     node_shortages: tuple[NodeShortage, ...] = ()
     lacks_only_victims: bool = False
+    lacking: tuple[tuple[Pair, int], ...] = ()
+    """The amounts of quota that were tried and were not available."""
     searching: bool = False
     """An exact search for its placement has yet to end."""
 

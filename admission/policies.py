@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from crds.policy import DefragmentationPolicy, QueuePolicy, QueuePolicySpec
 from crds.queues import ClusterQueue
+from crds.time_policies import AgeingPolicy, BackfillPolicy, BudgetPolicy, HistoryPolicy, ProtectionPolicy
 from crds.tpu import TpuLabels
 from placement.preferences import Preferences
 from quota.tree import QuotaNode
@@ -18,8 +19,25 @@ class Policy:
     preferences: Preferences | None = None
     defragmentation: DefragmentationPolicy = field(default_factory=DefragmentationPolicy)
     tpu_labels: TpuLabels = field(default_factory=TpuLabels)
+    backfill: BackfillPolicy = field(default_factory=BackfillPolicy)
+    ageing: AgeingPolicy | None = None
+    protection: ProtectionPolicy = field(default_factory=ProtectionPolicy)
+    history: HistoryPolicy | None = None
+    budget: BudgetPolicy | None = None
     sources: frozenset[str] = frozenset()
     """The QueuePolicies from which it takes a section."""
+    keepers: frozenset[str] = frozenset()
+    """Those of them in whose status its counters are kept."""
+
+    @property
+    def spares_work(self) -> bool:
+        return self.protection.victim_order == "LeastWorkLost"
+
+    @property
+    def tells_time(self) -> bool:
+        return bool(
+            self.backfill.enabled or self.ageing or self.protection.minimum_run_time or self.spares_work
+        )
 
 
 def policy_of(queue: ClusterQueue, node: QuotaNode, policies: Iterable[QueuePolicy]) -> Policy:
@@ -38,12 +56,20 @@ def policy_of(queue: ClusterQueue, node: QuotaNode, policies: Iterable[QueuePoli
                 return found
         return None
 
+    history, budget = section(lambda spec: spec.history), section(lambda spec: spec.budget)
+    keepers = frozenset(sources)
     placement = section(lambda spec: spec.placement)
     return Policy(
         Preferences.of(placement) if placement else None,
         section(lambda spec: spec.defragmentation) or DefragmentationPolicy(),
         section(lambda spec: spec.tpu_labels) or TpuLabels(),
+        section(lambda spec: spec.backfill) or BackfillPolicy(),
+        section(lambda spec: spec.ageing),
+        section(lambda spec: spec.protection) or ProtectionPolicy(),
+        history,
+        budget,
         frozenset(sources),
+        keepers,
     )
 
 

@@ -55,7 +55,7 @@ class QueueRules:
 
     @property
     def strict(self) -> bool:
-        return self.spec.queueing_strategy == "StrictFIFO"
+        return self.spec.queueing_strategy == "StrictFIFO" and not self.policy.backfill.enabled
 
     @property
     def places_pods(self) -> bool:

@@ -15,6 +15,7 @@ from crds.meta import format_time
 from crds.policy import QueuePolicy
 from crds.quantity import format_units
 from crds.queues import ClusterQueue, LocalQueue
+from quota.decay import stored_amounts
 from quota.shares import share_of
 from quota.tree import Amounts, Pair, QuotaNode
 
@@ -27,8 +28,8 @@ def take_changed(state: State) -> list[tuple[Kind, Key]]:
     if state.configuration.fair_sharing and changed:
         names = [key.name for key in changed if not key.namespace]
         found |= {(kinds.COHORT, Key("", name)): None for name in _cohorts_affected(state, names)}
-    if state.catalog.compiled_since_reported:
-        state.catalog.compiled_since_reported = False
+    if state.catalog.policies_unreported:
+        state.catalog.policies_unreported = False
         found |= {(kinds.QUEUE_POLICY, Key("", name)): None for name in state.catalog.policies}
     return list(found)
 
@@ -78,7 +79,7 @@ def _local_queue_status(state: State, local: LocalQueue, now: float) -> Body:
     status = _conditions(local, _local_fault(state, local, queue), now)
     status |= _totals(state.tallies.of[local.key], queue, borrowed=False)
     if history := state.local_usage and state.local_usage.history.get(local.key):
-        consumed = {name: _fine_quantity(amount) for name, amount in history.consumed.items()}
+        consumed = stored_amounts(history.consumed)
         remembered = {"consumedResources": consumed, "lastUpdate": format_time(history.at)}
         status["fairSharing"] = {"weightedShare": 0, "admissionFairSharingStatus": remembered}
     elif local.status.fair_sharing.admission_fair_sharing_status:
@@ -111,7 +112,11 @@ def _policy_status(state: State, policy: QueuePolicy, now: float) -> Body:
             "No ClusterQueue takes a section from it: none is selected, or nearer policies have its sections"
         )
         active = _condition(policy, "Active", False, "Unused", message, now)
-    return {"conditions": [active]}
+    keepers = (
+        each for each in state.meters.values() if name in state.catalog.rules[each.queue].policy.keepers
+    )
+    counters = [meter.checkpoint for meter in keepers]
+    return {"conditions": [active]} | ({"queues": counters} if counters else {})
 
 
 def _conditions(queue: ClusterQueue | LocalQueue, fault: Inactive | None, now: float) -> Body:
@@ -174,8 +179,3 @@ def _share(state: State, node: QuotaNode) -> Body:
     if state.configuration.fair_sharing is None:
         return {}
     return {"fairSharing": {"weightedShare": share_of(state.books.now, node).reported}}
-
-
-def _fine_quantity(amount: float) -> str:
-    """To the nano, so that a long half-life's small steps survive being stored."""
-    return f"{amount:.9f}".rstrip("0").rstrip(".")

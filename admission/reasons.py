@@ -18,6 +18,7 @@ class Code(StrEnum):
     DEVICES_UNKNOWN = "DevicesUnknown"
     INACTIVE = "Inactive"
     GATED = "Gated"
+    BUDGET_SPENT = "BudgetSpent"
     BACKING_OFF = "BackingOff"
     NO_MATCHING_FLAVOR = "NoMatchingFlavor"
     EXCEEDS_QUOTA = "ExceedsMaxQuota"

@@ -2,14 +2,18 @@
 
 from contextlib import ExitStack
 
-from admission.holds import begin_hold, review_hold
+from admission.backfill.passing import leaves_room, note_start, plan_around_reservations
+from admission.backfill.reservations import Reservation
+from admission.holds import begin_hold
 from admission.planner import Planner
 from admission.plans import Blocked, Preempt, Start, Verdict, charges_after
+from admission.queue_rules import QueueRules
 from admission.searches import SearchPending
 from admission.siting import shortage_on_idle_nodes
 from admission.state import State
-from admission.tracked import NO_CHARGE
-from admission.turns import Nominee, lowest_share_first, owners_first
+from admission.tracked import NO_CHARGE, Tracked
+from admission.turns import Nominee, in_turn
+from admission.waking import outlook_of, wake_what_may_fit
 from crds.kinds import Key
 from placement.cluster import Layer
 from quota.tree import Amounts, QuotaNode
@@ -20,7 +24,7 @@ QUEUES_PER_ROUND = 256
 def run_pass(state: State, now: float, budget: int) -> None:
     """Stops after about `budget` plans, and leaves the rest on the agenda."""
     while budget > 0 and has_work(state):
-        budget -= _wake_freed_trees(state, now)
+        budget -= wake_what_may_fit(state, now)
         roots = _take_stirred_trees(state)
         this_round = _Round(state, now)
         budget -= this_round.play(roots)
@@ -32,31 +36,7 @@ def run_pass(state: State, now: float, budget: int) -> None:
 
 
 def has_work(state: State) -> bool:
-    return bool(state.agenda.freed or state.agenda.stirred) and not state.unready
-
-
-def _wake_freed_trees(state: State, now: float) -> int:
-    freed, state.agenda.freed = state.agenda.freed, {}
-    queues = state.catalog.forest.queues
-    holders = []
-    for root in dict.fromkeys(queues[name].root for name in freed if name in queues):
-        state.agenda.stirred[root.queues[0].name] = None
-        for node in root.queues:
-            if line := state.lines.get(node.name):
-                line.wake()
-                holders += [
-                    (holder.grant is not None, holder.hold.since, holder.rank, holder)
-                    for holder in line.holders
-                    if holder.hold
-                ]
-    for *_, holder in sorted(holders):
-        if holder.hold is None or holder.queue is None:
-            continue
-        if state.unready:
-            state.agenda.freed[holder.queue] = None
-        else:
-            review_hold(state, holder, state.catalog.rules[holder.queue], now)
-    return len(holders)
+    return bool(state.agenda.freed or state.agenda.eased or state.agenda.stirred) and not state.unready
 
 
 def _take_stirred_trees(state: State) -> list[QuotaNode]:
@@ -98,11 +78,8 @@ class _Round:
     def play(self, roots: list[QuotaNode]) -> int:
         state = self._state
         nominees = [nominee for root in roots for node in root.queues if (nominee := self._nominate(node))]
-        fair = state.configuration.fair_sharing is not None
         with self._kept_shares:
-            for nominee in (
-                lowest_share_first(nominees, state.books.settled) if fair else owners_first(nominees)
-            ):
+            for nominee in in_turn(state, nominees):
                 self._serve(nominee)
         return len(nominees)
 
@@ -111,8 +88,22 @@ class _Round:
         if (line := state.lines.get(node.name)) is None or not line.batches:
             return None
         queue = state.catalog.rules[node.name]
-        head = line.head(queue.strict, state.local_usage_in(queue))
-        return Nominee(head, queue, Planner(state, head, queue).plan()) if head else None
+        head = self._senior(queue) or line.head(queue.strict, state.local_usage_in(queue))
+        return Nominee(head, queue, plan_around_reservations(state, head, queue)) if head else None
+
+    def _senior(self, queue: QueueRules) -> Tracked | None:
+        """The longest waiting goes first, until it is found blocked and has its reservation."""
+        state = self._state
+        senior = state.senior_of(queue.name) if queue.policy.backfill.enabled else None
+        reservation = state.reservations.of_queue.get(queue.name)
+        if (
+            senior
+            and reservation
+            and reservation.record is senior
+            and state.lines[queue.name].is_parked(senior)
+        ):
+            return None
+        return senior
 
     def _serve(self, nominee: Nominee) -> None:
         plan, root = nominee.plan, nominee.queue.node.root
@@ -130,6 +121,11 @@ class _Round:
             self.passed_over.add(root)
             self._state.lines[nominee.queue.name].yields_to = self._keeper.get(root)
 
+    @property
+    def _contested(self) -> bool:
+        """Others were served since this round's plans were made."""
+        return bool(self.moved)
+
     def _start(self, nominee: Nominee, plan: Start) -> bool:
         state, grant = self._state, plan.grant
         if not state.books.has_room_for(nominee.queue.node, grant, Layer.BOTH):
@@ -141,6 +137,9 @@ class _Round:
             if elsewhere is None:
                 return False
             grant = elsewhere
+        if self._contested and not leaves_room(state, nominee.record, plan, grant):
+            return False
+        note_start(state, nominee.record, plan, grant)
         state.promise(nominee.record, grant, self._now)
         return True
 
@@ -155,28 +154,44 @@ class _Round:
             )
         with state.books.recharged(charges_after(plan.victims)):
             fits = homes and state.books.has_room_for(nominee.queue.node, plan.grant, Layer.SETTLED)
-        if fits:
-            begin_hold(state, nominee.record, plan, self._now)
-        return fits
+        if not fits or (self._contested and not leaves_room(state, nominee.record, plan)):
+            return False
+        note_start(state, nominee.record, plan, plan.grant)
+        begin_hold(state, nominee.record, plan, self._now)
+        return True
 
     def _set_aside(self, nominee: Nominee, plan: Blocked) -> None:
         state, queue = self._state, nominee.queue
         if plan.node_shortages or plan.searching:
             state.agenda.short_of_nodes[queue.name] = None
-        if self._keeps_its_share(nominee):
+        if state.is_senior(nominee.record):
+            self._reserve_for(nominee, plan)
+        elif self._keeps_its_share(nominee):
             self._kept_shares.enter_context(
                 state.books.settled.supposing(queue.name, self._share_of(nominee))
             )
             self._keeper.setdefault(queue.node.root, nominee.record.key)
             if queue.strict:
                 return  # It stays the head, and keeps its share in every round.
-        state.lines[queue.name].park(nominee.record, queue.strict, plan.lacks_only_victims)
+        outlook = outlook_of(state, nominee.record, queue, plan)
+        state.lines[queue.name].park(nominee.record, plan.lacks_only_victims, outlook)
         self.moved.add(queue.node.root)
+
+    def _reserve_for(self, nominee: Nominee, plan: Blocked) -> None:
+        state, name = self._state, nominee.queue.name
+        reservation = state.reservations.of_queue.get(name)
+        if reservation is None or reservation.record is not nominee.record:
+            state.withdraw_reservation(name)
+            state.reservations.of_queue[name] = Reservation(nominee.record, plan.least)
 
     def _keeps_its_share(self, nominee: Nominee) -> bool:
         queue, choice = nominee.queue, nominee.plan.choice
         can_always_reclaim = queue.spec.preemption.reclaim_within_cohort == "Any"
-        if can_always_reclaim or choice.verdict in (Verdict.NO_FIT, Verdict.FIT):
+        if (
+            can_always_reclaim
+            or len(queue.node.root.queues) == 1
+            or choice.verdict in (Verdict.NO_FIT, Verdict.FIT)
+        ):
             return False
         return shortage_on_idle_nodes(Planner(self._state, nominee.record, queue).sites(choice)) is None
 

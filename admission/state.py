@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from admission import conditions
 from admission.agenda import Agenda
+from admission.backfill.reservations import Reservations
 from admission.books import Books
 from admission.bound_pods import BoundPods
 from admission.catalog import Catalog
@@ -11,10 +12,12 @@ from admission.devices.inventory import Inventory
 from admission.devices.sharing import Sharing
 from admission.grants import Grant
 from admission.local_usage import LocalUsage
+from admission.meters import Meter
 from admission.preemption.bouts import Bouts
 from admission.queue_rules import QueueRules
 from admission.searches import Searches
 from admission.tallies import Entry, Tallies
+from admission.timing import TIMELESS, timing_of
 from admission.tracked import Charge, Hold, Tracked
 from admission.waiting import Line, UsageOf
 from crds.configuration import Configuration
@@ -24,6 +27,8 @@ from crds.kinds import Key
 class State:
     def __init__(self, configuration: Configuration) -> None:
         self.configuration = configuration
+        self.now = 0.0
+        """The time of the latest pass."""
         self.catalog = Catalog()
         self.books = Books(self.catalog.forest)
         self.workloads: dict[Key, Tracked] = {}
@@ -35,6 +40,13 @@ class State:
         self.agenda = Agenda()
         self.bouts = Bouts()
         self.searches = Searches()
+        self.reservations = Reservations()
+        self.backfills = False
+        """Whether any queue does."""
+        self.evictable: dict[Tracked, None] = {}
+        """Workloads that must give way to a reservation which they passed."""
+        self.meters: dict[str, Meter] = {}
+        self.over_budget: set[str] = set()
         self.unready: dict[Tracked, None] = {}
         """With `blockAdmission`, the Workloads whose pods everyone else waits for."""
         sharing = configuration.admission_fair_sharing
@@ -44,9 +56,26 @@ class State:
     def local_usage_in(self, queue: QueueRules) -> UsageOf | None:
         return self.local_usage.of if self.local_usage and self.local_usage.applies_to(queue.name) else None
 
+    def senior_of(self, queue: str) -> Tracked | None:
+        """The Workload that a backfilling queue reserves room for, if it cannot start."""
+        return self.lines[queue].senior(lambda demand: (queue, demand) in self.reservations.hopeless)
+
+    def is_senior(self, record: Tracked) -> bool:
+        return record.timing.overdue and record.queue is not None and self.senior_of(record.queue) is record
+
+    def retime(self, record: Tracked) -> None:
+        rules = self.catalog.rules.get(record.queue or "")
+        started_at = record.reserved_at if record.grant else None
+        record.timing = (
+            timing_of(record.workload, record.rank.queued_at, started_at, rules.policy, self.now)
+            if rules
+            else TIMELESS
+        )
+
     def promise(self, record: Tracked, grant: Grant, now: float) -> None:
         self._call_off_evictions(record)
         record.grant, record.promised, record.hold, record.reserved_at = grant, True, None, now // 1
+        self.retime(record)
         self.settle(record)
 
     def set_hold(self, record: Tracked, hold: Hold | None) -> None:
@@ -79,6 +108,12 @@ class State:
         if self.pods.recount_pods_of(record.key):
             self.agenda.nodes_freed()
         self._place_in_line(record)
+        if self.backfills:
+            self._note_for_backfill(record)
+        if self.meters and (held := after.now or before.now) and (meter := self.meters.get(held.queue)):
+            self.catalog.policies_unreported |= meter.count(
+                record, record.grant if record.admitted else None, int(self.now)
+            )
         self._note_readiness(record)
         self.tallies.set(record, Entry.of(record))
         self.agenda.unwritten[record] = None
@@ -100,12 +135,26 @@ class State:
     def _note_charge_change(self, before: Charge, after: Charge) -> None:
         for old, new in zip(before, after, strict=True):
             if old and old != new:
-                self.agenda.freed[old.queue] = None
-                if old.load:
-                    self.agenda.nodes_freed()
+                self.agenda.room_released(old.queue, old.load)
         if after.settled:
             self.agenda.grown.add(after.settled.queue)
             self.agenda.stirred[after.settled.queue] = None
+
+    def _note_for_backfill(self, record: Tracked) -> None:
+        self.reservations.follow(record, self.now)
+        timing = record.timing
+        if record.grant and record.charge.settled and (timing.accepts_eviction or timing.overran):
+            self.evictable[record] = None
+        else:
+            self.evictable.pop(record, None)
+        for queue, reservation in list(self.reservations.of_queue.items()):
+            if reservation.record is record and record not in self.lines[queue]:
+                self.withdraw_reservation(queue)
+
+    def withdraw_reservation(self, queue: str) -> None:
+        if (reservation := self.reservations.of_queue.pop(queue, None)) and reservation.slot:
+            self.agenda.freed[queue] = None
+            self.agenda.nodes_freed()
 
     def _place_in_line(self, record: Tracked) -> None:
         queue = record.queue if record.hold or (record.grant is None and record.obstacle is None) else None
@@ -125,7 +174,7 @@ class State:
                 self.agenda.freed[queue] = None
         else:
             line.holders.pop(record, None)
-            if line.add(record):
+            if line.add(record, shortest_first=self.catalog.rules[queue].policy.backfill.enabled):
                 self.agenda.stirred[queue] = None
 
     def _note_readiness(self, record: Tracked) -> None:

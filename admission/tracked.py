@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from admission import conditions
 from admission.demand import Demand
 from admission.grants import Grant, PodsByNode
+from admission.timing import TIMELESS, Timing
 from crds.gang_annotations import PodsToStop
 from crds.kinds import Key
 from crds.workload import Workload
@@ -58,6 +59,7 @@ GROUNDS = {
     "InCohortReclamation": "which is taking back quota that was lent",
     "InCohortReclaimWhileBorrowing": "which has a higher priority and may preempt to borrow",
     "InCohortFairSharing": "whose queue has a smaller share of the cohort",
+    "Backfill": "which had reserved it before this Workload went ahead",
     "Defragmentation": "which needs these nodes; others are held for it to start again on",
 }
 
@@ -72,7 +74,7 @@ class Preemption:
     @property
     def message(self) -> str:
         return (
-            f"Preempted to make room for Workload {self.by.key} (priority {self.by.priority}) "
+            f"Preempted to make room for Workload {self.by.key} (priority {self.by.workload.spec.priority}) "
             f"in ClusterQueue {self.by.queue}, {GROUNDS[self.loss.reason]}"
         )
 
@@ -99,6 +101,9 @@ class Tracked:
     demand: Demand
     rank: Rank
     problem: str | None = None
+    priority: int = 0
+    """What it preempts and is preempted by. Its rank has any gain from waiting as well."""
+    timing: Timing = field(default_factory=lambda: TIMELESS)
 
     queue: str | None = None
     """The ClusterQueue that it holds quota in, or else that its LocalQueue points at."""
@@ -127,10 +132,6 @@ class Tracked:
 
     def __repr__(self) -> str:
         return f"<Workload {self.key}>"
-
-    @property
-    def priority(self) -> int:
-        return -self.rank.inverse_priority
 
     @property
     def local_queue(self) -> Key:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from admission.meters import remembered_use
 from admission.plans import Plan
 from admission.queue_rules import QueueRules
+from admission.state import State
 from admission.tracked import Tracked
-from quota.shares import share_of
+from quota.shares import remembered_share, share_of
 from quota.tree import QuotaNode
-from quota.usage import Usage
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -18,23 +19,30 @@ class Nominee:
     plan: Plan
 
 
-def owners_first(nominees: list[Nominee]) -> list[Nominee]:
-    return sorted(nominees, key=lambda each: (each.plan.choice.borrow_level, each.record.rank))
+def in_turn(state: State, nominees: list[Nominee]) -> Iterator[Nominee]:
+    """Owners before borrowers; by lowest share in a tree that shares fairly.
+
+    Lazy, because each winner's admission changes the shares by which the next is chosen.
+    """
+    if len(nominees) < 2:
+        yield from nominees
+        return
+    ordered = sorted(nominees, key=lambda each: (each.plan.choice.borrow_level, each.record.rank))
+    fair = state.configuration.fair_sharing is not None
+    trees: dict[QuotaNode, list[Nominee]] = {
+        each.queue.node.root: [] for each in ordered if fair or each.queue.policy.history
+    }
+    for nominee in ordered:
+        if nominee.queue.node.root in trees:
+            trees[nominee.queue.node.root].append(nominee)
+    for nominee in ordered:
+        if entrants := trees.get(nominee.queue.node.root):
+            nominee = _tournament(entrants, 0, state)
+            entrants.remove(nominee)
+        yield nominee
 
 
-def lowest_share_first(nominees: list[Nominee], usage: Usage) -> Iterator[Nominee]:
-    """Lazy, because each winner's admission changes the shares by which the next is chosen."""
-    trees: dict[QuotaNode, list[Nominee]] = {}
-    for nominee in owners_first(nominees):
-        trees.setdefault(nominee.queue.node.root, []).append(nominee)
-    for entrants in trees.values():
-        while entrants:
-            winner = _tournament(entrants, 0, usage)
-            entrants.remove(winner)
-            yield winner
-
-
-def _tournament(entrants: list[Nominee], depth: int, usage: Usage) -> Nominee:
+def _tournament(entrants: list[Nominee], depth: int, state: State) -> Nominee:
     """The winner among entrants that share the ancestor at this depth."""
     while len(entrants) > 1:
         depth += 1
@@ -42,12 +50,18 @@ def _tournament(entrants: list[Nominee], depth: int, usage: Usage) -> Nominee:
         for entrant in entrants:
             branches.setdefault(entrant.queue.node.path[-1 - depth], []).append(entrant)
         if len(branches) > 1:
-            finalists = {_tournament(group, depth, usage): branch for branch, group in branches.items()}
-            return min(finalists, key=lambda each: _standing(each, finalists[each], usage))
+            finalists = {_tournament(group, depth, state): branch for branch, group in branches.items()}
+            return min(finalists, key=lambda each: _standing(each, finalists[each], state))
     return entrants[0]
 
 
-def _standing(nominee: Nominee, branch: QuotaNode, usage: Usage) -> tuple[object, ...]:
-    wanted = nominee.plan.choice.usage
+def _standing(nominee: Nominee, branch: QuotaNode, state: State) -> tuple[object, ...]:
+    usage, wanted = state.books.settled, nominee.plan.choice.usage
     with usage.supposing(nominee.queue.name, wanted):
-        return usage.borrows(branch, wanted), share_of(usage, branch), nominee.record.rank
+        borrows, share = usage.borrows(branch, wanted), share_of(usage, branch)
+    if state.meters:
+        meters = (state.meters[queue.name] for queue in branch.queues if queue.name in state.meters)
+        share = share._replace(
+            per_mille=share.per_mille + remembered_share(branch, remembered_use(meters, state.now))
+        )
+    return borrows, share, nominee.record.rank

@@ -1,8 +1,10 @@
 """The Workloads waiting in one ClusterQueue, in order."""
 
 import heapq
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sortedcontainers import SortedDict
 
@@ -10,17 +12,35 @@ from admission.demand import Demand
 from admission.tracked import Rank, Tracked
 from crds.kinds import Key
 
-Likeness = tuple[Demand, int, Key]
 UsageOf = Callable[[Key], float]
+Outlook = Callable[[], bool]
+"""Whether room that was just freed can be of any use to a Workload that was set aside."""
+
+
+class Likeness(NamedTuple):
+    demand: Demand
+    local_queue: Key
+    priority: int
+    inverse_aged_priority: int
+    accepts_eviction: bool
+
+
+class Turn(NamedTuple):
+    """Smaller goes first. Under backfill, short Workloads go before long ones of their priority."""
+
+    inverse_priority: int
+    run_time: float
+    rank: Rank
 
 
 @dataclass(eq=False, slots=True)
 class Batch:
-    """Workloads of one demand, priority and LocalQueue. If the first cannot start, none can."""
+    """Workloads that differ only in age and run time. If the first cannot start, none can."""
 
     likeness: Likeness
-    members: SortedDict[Rank, Tracked] = field(default_factory=SortedDict)
-    parked: bool = False
+    members: SortedDict[Turn, Tracked] = field(default_factory=SortedDict)
+    overdue: SortedDict[Rank, Tracked] = field(default_factory=SortedDict)
+    """The members that have waited long enough for a reservation."""
     told: str | None = None
     """The reason for waiting that its members were last given."""
 
@@ -36,13 +56,12 @@ class Line:
         """Preemptors that wait for their victims to stop. They have had their turn."""
         self.yields_to: Key | None = None
         """The blocked Workload for which this line's head was last passed over."""
-        self._places: dict[Tracked, tuple[Batch, Rank]] = {}
-        self._parked: dict[Batch, None] = {}
+        self._places: dict[Tracked, tuple[Batch, Turn]] = {}
+        self._parked: dict[Batch, Outlook | None] = {}
         self._hopeful: dict[Batch, None] = {}
         # Per LocalQueue, a heap of each awake batch's first member. Outdated entries are dropped on sight.
-        self._lanes: dict[Key, list[Rank]] = {}
-        self._by_rank: dict[Rank, Tracked] = {}
-        self._strictly_blocked = False
+        self._lanes: dict[Key, list[Turn]] = {}
+        self._by_turn: dict[Turn, Tracked] = {}
 
     def __contains__(self, record: Tracked) -> bool:
         return record in self._places
@@ -53,94 +72,118 @@ class Line:
     def batch_of(self, record: Tracked) -> Batch:
         return self._places[record][0]
 
-    def add(self, record: Tracked) -> bool:
+    def add(self, record: Tracked, shortest_first: bool) -> bool:
         """Put a Workload in its place. True if it was not there already."""
-        likeness = (record.demand, record.priority, record.local_queue)
+        rank, timing = record.rank, record.timing
+        likeness = Likeness(
+            record.demand, record.local_queue, record.priority, rank[0], timing.accepts_eviction
+        )
+        run_time = math.inf if timing.run_time is None else timing.run_time
+        turn = Turn(rank.inverse_priority, run_time if shortest_first else 0, rank)
         if place := self._places.get(record):
-            if place[0].likeness == likeness and place[1] == record.rank:
+            if (place[0].likeness, place[1], rank in place[0].overdue) == (likeness, turn, timing.overdue):
                 return False
             self.discard(record)
         batch = self.batches.get(likeness) or self.batches.setdefault(likeness, Batch(likeness))
-        batch.members[record.rank] = self._by_rank[record.rank] = record
-        self._places[record] = (batch, record.rank)
+        batch.members[turn] = self._by_turn[turn] = record
+        self._places[record] = batch, turn
+        if timing.overdue:
+            batch.overdue[rank] = record
         if batch.first is record:
             self._wake_batch(batch)
         return True
 
-    def discard(self, record: Tracked) -> bool:
+    def discard(self, record: Tracked) -> None:
         if record not in self._places:
-            return False
-        batch, rank = self._places.pop(record)
+            return
+        batch, turn = self._places.pop(record)
         was_first = batch.first is record
-        del batch.members[rank], self._by_rank[rank]
-        self._strictly_blocked = False
+        del batch.members[turn], self._by_turn[turn]
+        batch.overdue.pop(turn.rank, None)
         if not batch.members:
             del self.batches[batch.likeness]
             self._parked.pop(batch, None)
             self._hopeful.pop(batch, None)
         elif was_first:
             self._wake_batch(batch)
-        return True
 
     def head(self, strict: bool, usage_of: UsageOf | None = None) -> Tracked | None:
         """The next Workload to try, if any is worth trying."""
-        if strict:
-            return None if self._strictly_blocked else self.strict_head(usage_of)
-        return self._first_awake(usage_of)
+        if not strict:
+            return self._first_awake(usage_of)
+        first = self.strict_head(usage_of)
+        return None if first is None or self.is_parked(first) else first
 
     def strict_head(self, usage_of: UsageOf | None) -> Tracked | None:
         """Under StrictFIFO, the one Workload that nobody is ahead of."""
-        first = self._first_awake(usage_of)
+        fronts = [*self._awake_fronts(), *(batch.first for batch in self._parked)]
+        first = self._first_of(fronts, usage_of)
         return None if first and any(holder.rank < first.rank for holder in self.holders) else first
 
-    def _first_awake(self, usage_of: UsageOf | None) -> Tracked | None:
-        fronts = [front for lane in list(self._lanes) if (front := self._front(lane))]
-        if len(fronts) > 1 and usage_of:
-            return min(fronts, key=lambda front: (usage_of(front.local_queue), front.rank))
-        return min(fronts, key=lambda front: front.rank, default=None)
+    def senior(self, is_hopeless: Callable[[Demand], bool]) -> Tracked | None:
+        """Of those that have waited long enough for a reservation, the first by priority and age."""
+        batches = (
+            each for each in self.batches.values() if each.overdue and not is_hopeless(each.likeness.demand)
+        )
+        oldest = min((each.overdue.peekitem(0) for each in batches), default=None)
+        return oldest[1] if oldest else None
 
-    def park(self, head: Tracked, strict: bool, hopeful: bool) -> None:
-        """Stop trying the head. If `hopeful`, it lacks only victims, which any admission may supply."""
+    def is_parked(self, record: Tracked) -> bool:
+        return self.batch_of(record) in self._parked
+
+    def park(self, head: Tracked, hopeful: bool, outlook: Outlook | None) -> None:
+        """Stop trying its batch. If `hopeful`, it lacks only victims, which any admission may supply."""
         batch = self.batch_of(head)
+        self._parked[batch] = outlook
         if hopeful:
             self._hopeful[batch] = None
-        if strict:
-            self._strictly_blocked = True
-        else:
-            batch.parked = True
-            self._parked[batch] = None
 
     def wake(self) -> None:
-        self._strictly_blocked = False
-        self._hopeful.clear()
         for batch in list(self._parked):
             self._wake_batch(batch)
 
+    def wake_promising(self) -> bool:
+        return self._wake_all(
+            [batch for batch, outlook in self._parked.items() if outlook is None or outlook()]
+        )
+
     def wake_hopeful(self) -> bool:
-        batches = list(self._hopeful)
+        return self._wake_all(list(self._hopeful))
+
+    def _wake_all(self, batches: list[Batch]) -> bool:
         for batch in batches:
             self._wake_batch(batch)
         return bool(batches)
 
     def _wake_batch(self, batch: Batch) -> None:
-        batch.parked = self._strictly_blocked = False
         self._parked.pop(batch, None)
         self._hopeful.pop(batch, None)
-        lane = self._lanes.setdefault(batch.likeness[2], [])
+        local_queue = batch.likeness.local_queue
+        lane = self._lanes.setdefault(local_queue, [])
         heapq.heappush(lane, self._places[batch.first][1])
         if len(lane) > 2 * len(self.batches) + 16:
-            lane[:] = sorted({rank for rank in lane if self._awake_first(rank, batch.likeness[2])})
+            lane[:] = sorted({turn for turn in lane if self._awake_first(turn, local_queue)})
 
-    def _awake_first(self, rank: Rank, local_queue: Key) -> Tracked | None:
-        record = self._by_rank.get(rank)
+    def _first_awake(self, usage_of: UsageOf | None) -> Tracked | None:
+        return self._first_of(self._awake_fronts(), usage_of)
+
+    def _first_of(self, fronts: list[Tracked], usage_of: UsageOf | None) -> Tracked | None:
+        if len(fronts) < 2:
+            return fronts[0] if fronts else None
+        return min(
+            fronts, key=lambda front: (usage_of(front.local_queue) if usage_of else 0, self._places[front][1])
+        )
+
+    def _awake_fronts(self) -> list[Tracked]:
+        return [front for lane in list(self._lanes) if (front := self._front(lane))]
+
+    def _awake_first(self, turn: Turn, local_queue: Key) -> Tracked | None:
+        record = self._by_turn.get(turn)
         if record is None:
             return None
         batch = self.batch_of(record)
-        return (
-            record
-            if not batch.parked and batch.likeness[2] == local_queue and batch.first is record
-            else None
-        )
+        is_first = batch.likeness.local_queue == local_queue and batch.first is record
+        return record if is_first and batch not in self._parked else None
 
     def _front(self, local_queue: Key) -> Tracked | None:
         lane = self._lanes[local_queue]

@@ -1,13 +1,14 @@
 """Muster's annotations on Workloads: what Kueue's Workload has no field for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
 import orjson
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from crds.durations import parse_duration
 from crds.errors import InvalidInput, Problem, child
-from crds.fields import Flag, LabelKey, Positive, Timestamp
+from crds.fields import Flag, LabelKey, Positive, Timestamp, parse_time
 from crds.meta import Checked, Model
 from crds.registry import parse_as
 from crds.workload import Workload
@@ -16,6 +17,9 @@ POD_GROUPS = "muster.dev/pod-groups"
 RESTARTABLE = "muster.dev/restartable"
 DISRUPTION_MODE = "muster.dev/disruption-mode"
 SHARED_CLAIMS = "muster.dev/shared-claims"
+RUN_TIME = "muster.dev/run-time"
+BACKFILL = "muster.dev/backfill"
+CHECKPOINTED_AT = "muster.dev/checkpointed-at"
 PODS_TO_STOP = "muster.dev/pods-to-stop"
 
 DEEPEST_TREE = 8
@@ -120,3 +124,24 @@ def choice_of(annotations: Mapping[str, str], key: str, *values: str) -> str:
     if value not in values:
         raise InvalidInput([Problem(field_of(key), "is not a known value", f"use {' or '.join(values)}")])
     return value
+
+
+def run_time_of(annotations: Mapping[str, str]) -> float | None:
+    """Raises InvalidInput."""
+    return _parsed(
+        annotations,
+        RUN_TIME,
+        lambda text: parse_duration(int(text) if text.isdecimal() and len(text) < 19 else text),
+    )
+
+
+def checkpoint_of(annotations: Mapping[str, str]) -> float | None:
+    """Raises InvalidInput."""
+    return _parsed(annotations, CHECKPOINTED_AT, parse_time)
+
+
+def _parsed(annotations: Mapping[str, str], key: str, parse: Callable[[str], float]) -> float | None:
+    try:
+        return parse(annotations[key]) if key in annotations else None
+    except InvalidInput as invalid:
+        raise InvalidInput(Problem(field_of(key), p.problem, p.fix) for p in invalid.problems) from None

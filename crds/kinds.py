@@ -35,6 +35,9 @@ class Kind:
     has_status: bool = False
     short_names: tuple[str, ...] = ()
 
+    def __hash__(self) -> int:
+        return hash(self.plural)
+
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version

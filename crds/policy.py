@@ -6,8 +6,16 @@ from typing import Annotated
 from pydantic import Field
 
 from crds.errors import Problem
-from crds.fields import Flag, LabelKey, LabelValue, Name, cel, repeats, rule
+from crds.fields import Flag, Keyed, LabelKey, LabelValue, Name, cel, repeats, rule
 from crds.meta import Checked, Conditions, LabelSelector, Model, Resource
+from crds.time_policies import (
+    AgeingPolicy,
+    BackfillPolicy,
+    BudgetPolicy,
+    HistoryPolicy,
+    ProtectionPolicy,
+    QueueUse,
+)
 from crds.tpu import TpuLabels
 
 DEFAULT_LINK_COST = 1
@@ -90,6 +98,11 @@ class QueuePolicySpec(Checked):
     placement: PlacementPolicy | None = None
     defragmentation: DefragmentationPolicy | None = None
     tpu_labels: TpuLabels | None = None
+    backfill: BackfillPolicy | None = None
+    ageing: AgeingPolicy | None = None
+    protection: ProtectionPolicy | None = None
+    history: HistoryPolicy | None = None
+    budget: BudgetPolicy | None = None
 
     def problems(self) -> Iterator[Problem]:
         if not self.cluster_queues and not self.cohorts and self.cluster_queue_selector is None:
@@ -110,6 +123,9 @@ class QueuePolicyStatus(Model):
     """What Muster makes of the policy."""
 
     conditions: Conditions = ()
+    queues: Annotated[tuple[QueueUse, ...], Keyed("name")] = Field(
+        (), description="The counters behind its budget and history."
+    )
 
 
 class QueuePolicy(Resource):

@@ -3,6 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from quota.tree import Amounts
+
+# Keeps an absurd request from overflowing a float.
+LARGEST_AMOUNT = 10**30
+
 
 def faded(seconds: float, half_life: float) -> float:
     """The part of the past that is forgotten over this time. With no half-life, all of it."""
@@ -28,3 +33,17 @@ class DecayedUsage:
     def add(self, amounts: Mapping[str, float], weight: float) -> None:
         for name, amount in amounts.items():
             self.consumed[name] = self.consumed.get(name, 0) + weight * amount
+
+
+def by_resource(amounts: Amounts) -> dict[str, float]:
+    """In base units: cores, bytes, devices."""
+    total: dict[str, float] = {}
+    for pair, units in amounts.items():
+        amount = min(units, LARGEST_AMOUNT) / (1000 if pair.resource == "cpu" else 1)
+        total[pair.resource] = total.get(pair.resource, 0) + amount
+    return total
+
+
+def stored_amounts(consumed: Mapping[str, float]) -> dict[str, str]:
+    """As quantities, to the nano, so that a long half-life's small steps survive being stored."""
+    return {name: f"{max(amount, 0):.9f}".rstrip("0").rstrip(".") for name, amount in consumed.items()}

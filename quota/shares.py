@@ -1,6 +1,8 @@
 """Weighted dominant-resource shares, in exact arithmetic."""
 
 import math
+from collections import Counter
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -36,3 +38,15 @@ def share_of(usage: Usage, node: QuotaNode) -> Share:
     if not ratios:
         return NO_SHARE
     return Share(False, max(ratios) / node.weight) if node.weight else Share(True, max(ratios))
+
+
+def remembered_share(node: QuotaNode, used: Mapping[str, Fraction]) -> Fraction:
+    """The share that a node would have if it used this much of each resource, over all flavors."""
+    lendable = node.parent.lendable if node.parent else {}
+    owned: Counter[str] = Counter()
+    for pair, amount in node.quota.items():
+        owned[pair.resource] += amount
+    ratios = (
+        1000 * (amount - owned[name]) / lendable[name] for name, amount in used.items() if lendable.get(name)
+    )
+    return max([Fraction(0), *ratios]) / (node.weight or 1)

@@ -96,7 +96,7 @@ class Simulation:
         return self._ends[0][0] if self._ends else None
 
     def advance_to(self, moment: float) -> None:
-        """Play everything before this moment, and the ends at it. What is submitted next competes for their room."""
+        """Play all before this moment, and the ends at it. What is submitted next competes for their room."""
         while self.now < moment:
             self.settle()
             self.now = min(at for at in (moment, self.next_end, self.engine.next_deadline) if at is not None)
@@ -168,7 +168,9 @@ class Simulation:
         job.run = Run(job.workload.key, grant, admitted_at)
         self.runs.append(job.run)
         if job.duration < math.inf:
-            heapq.heappush(self._ends, (max(self.now, admitted_at + job.duration), next(self._order), job.run))
+            heapq.heappush(
+                self._ends, (max(self.now, admitted_at + job.duration), next(self._order), job.run)
+            )
 
     def _finish_due_jobs(self) -> bool:
         finished = False
@@ -177,7 +179,9 @@ class Simulation:
             job, finished = self._jobs[key], True
             self._end_run(job, FINISHED)
             if self.on_stored:
-                self.on_stored(merged(job.body, transitions.finished(job.workload, "Succeeded", "", self.now)))
+                self.on_stored(
+                    merged(job.body, transitions.finished(job.workload, "Succeeded", "", self.now))
+                )
             self.remove(kinds.WORKLOAD, key)
         return finished
 
@@ -190,5 +194,9 @@ def _owners_answer(workload: Workload, body: Body, now: float) -> Body | None:
     if workload.holds(EVICTED):
         return transitions.released(workload, now) if workload.metadata.owner_references else None
     if any(check.state == "Pending" for check in workload.status.admission_checks):
-        return {"status": {"admissionChecks": [each | {"state": "Ready"} for each in body["status"]["admissionChecks"]]}}
+        return {
+            "status": {
+                "admissionChecks": [each | {"state": "Ready"} for each in body["status"]["admissionChecks"]]
+            }
+        }
     return None

@@ -182,6 +182,7 @@ def warn_of_unsupported(case: Case) -> None:
     warnings = [
         unsupported.warning_for(case.draft.workload),
         *case.record.demand.warnings,
+        case.record.timing.warning,
         ignored and f"Placement ignores, in {'; in '.join(ignored)}",
     ]
     if warning := ". ".join(each for each in warnings if each):

@@ -11,6 +11,8 @@ from admission.tracked import Tracked
 
 def next_write(state: State, record: Tracked, now: float) -> Decision | None:
     case = Case(state, record, now)
+    if record.timing.changes_at is not None:
+        case.reached(record.timing.changes_at)
     decision = None
     if case.reached(record.retry_at):
         finished = record.workload.holds(FINISHED)

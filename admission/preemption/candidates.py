@@ -57,6 +57,8 @@ def may_preempt_to_borrow(state: State, queue: QueueRules) -> bool:
 
 def candidates_in(state: State, claim: Claim, node: QuotaNode) -> Iterator[Tracked]:
     """The Workloads of one ClusterQueue that hold something contested and that policy exposes."""
+    if node is claim.queue.node and claim.queue.spec.preemption.within_cluster_queue == "Never":
+        return
     holders = state.books.charged.get(node.name, {})
     any_on_nodes = claim.for_nodes and node is claim.queue.node
     for holder in holders if claim.only is None else (each for each in claim.only if each in holders):
@@ -67,6 +69,7 @@ def candidates_in(state: State, claim: Claim, node: QuotaNode) -> Iterator[Track
                 holder.preemption or holder.repair or holder is claim.preemptor or holder in claim.spared
             )
             and policy_allows(claim.preemptor, claim.queue, holder)
+            and not (holder.timing.protected and holder.started and not holder.leaving)
             and ((any_on_nodes and grant.load) or any(grant.usage.get(pair) for pair in claim.contested))
             and not state.bouts.is_rematch(claim.preemptor, holder)
         ):
@@ -108,7 +111,23 @@ def victim_order(state: State, claim: Claim, victim: Tracked) -> tuple[object, .
         -victim.rank.queued_at,
         _Descending(victim.rank.uid),
     )
-    return own, heavy_user_first, victim.priority, victim.started, newest_first, victim.key
+    return (
+        own,
+        heavy_user_first,
+        victim.priority,
+        victim.started,
+        work_at_stake(state, victim) or 0,
+        newest_first,
+        victim.key,
+    )
+
+
+def work_at_stake(state: State, victim: Tracked) -> int | None:
+    """The accelerator-seconds since its last checkpoint, if its queue's policy chooses victims by that."""
+    rules = state.catalog.rules.get(victim.queue or "")
+    if rules is None or not rules.policy.spares_work or victim.grant is None:
+        return None
+    return max(1, victim.grant.accelerators) * max(0, int(state.now - victim.timing.saved_at))
 
 
 class _Descending(str):

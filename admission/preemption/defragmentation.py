@@ -26,7 +26,7 @@ def moves_for(state: State, claim: Claim, sites: Sequence[Site]) -> Cleared | No
             return None
         return _new_homes(state, claim, list(losses), spots)
 
-    return clear(state, claim, sites, Offers(list(_movable(state, claim)), single_pods=False), ruling)
+    return clear(state, claim, sites, Offers(state, list(_movable(state, claim)), single_pods=False), ruling)
 
 
 def new_home(state: State, record: Tracked) -> Grant | None:
@@ -52,11 +52,12 @@ def _movable(state: State, claim: Claim) -> Iterator[Tracked]:
                 record.demand.restartable
                 and record.admitted
                 and record.intact
+                and not record.timing.protected
                 and record.lasting.load
                 and record.priority <= claim.preemptor.priority
                 and not state.bouts.is_rematch(claim.preemptor, record)
                 # One that could not be admitted again would be lost, not moved.
-                and obstacle_for(record, state.catalog, float("inf")) is None
+                and obstacle_for(record, state, float("inf")) is None
             ):
                 yield record
 

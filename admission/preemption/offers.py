@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from admission.grants import Grant, PodsByNode, PodSetGrant
+from admission.preemption.candidates import work_at_stake
+from admission.state import State
 from admission.tracked import Tracked
 from crds.accelerators import is_accelerator, is_tpu
 from placement.clearing.candidates import Candidate
@@ -11,22 +13,25 @@ from placement.groups import load_of
 
 
 class Offers:
-    def __init__(self, records: Sequence[Tracked], single_pods: bool) -> None:
+    def __init__(self, state: State, records: Sequence[Tracked], single_pods: bool) -> None:
         self.candidates: list[Candidate] = []
         self.spare_pods: dict[str, int] = {}
         self._records = {str(record.key): record for record in records}
         self._pods: dict[str, tuple[str, str]] = {}
-        # Running time only breaks ties between equally many victims, so any moment will do to count up to.
-        latest = max((record.reserved_at for record in records), default=0)
+        by_work = any(work_at_stake(state, record) is not None for record in records)
         for name, record in self._records.items():
             grant, running = record.lasting, record.started and not record.leaving
-            seconds = int(latest - record.reserved_at) + 1 if running else 0
-            accelerators = grant.accelerators if running else 0
+            seconds = (
+                max(0, int(state.now - max(record.reserved_at, record.timing.saved_at))) + 1 if running else 0
+            )
+            # Where work is what counts, it takes the place of accelerators in the order of costs.
+            weight = seconds if by_work else 1
+            accelerators = grant.accelerators * weight if running else 0
             self.candidates.append(
                 Candidate(name, grant.load, record.priority, accelerators, seconds, grant.usage, name)
             )
             if single_pods and running and record.demand.yields_single_pods and record.intact:
-                self.candidates += self._single_pods(name, record, seconds)
+                self.candidates += self._single_pods(name, record, seconds, weight)
 
     def losses(self, chosen: Iterable[Candidate]) -> dict[Tracked, PodsByNode | None]:
         """For each Workload concerned, the pods that it loses, or None if it goes whole."""
@@ -40,7 +45,7 @@ class Offers:
                 pods.setdefault(pod_set, Counter())[node] += 1
         return losses
 
-    def _single_pods(self, owner: str, record: Tracked, seconds: int) -> Iterator[Candidate]:
+    def _single_pods(self, owner: str, record: Tracked, seconds: int, weight: int) -> Iterator[Candidate]:
         least = {each.name: each.pods.min_count or 1 for each in record.demand.pod_sets}
         pod_set = _divisible(record.lasting, least)
         if pod_set is None or pod_set.spot is None:
@@ -48,7 +53,7 @@ class Offers:
         group = pod_set.spot.group
         self.spare_pods[owner] = pod_set.count - least[pod_set.name]
         frees = {pair: amount // pod_set.count for pair, amount in pod_set.usage.items()}
-        accelerators = sum(each for resource, each in group.requests if is_accelerator(resource))
+        accelerators = weight * sum(each for resource, each in group.requests if is_accelerator(resource))
         nodes = (node for node, pods in pod_set.spot.pods for _ in range(pods))
         for rank, node in enumerate(nodes):
             name = f"{owner}/{rank:06}"

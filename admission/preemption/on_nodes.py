@@ -49,11 +49,11 @@ def cheapest_victims(state: State, claim: Claim, sites: Sequence[Site]) -> Clear
             return None
         return {victim: Loss(reasons[victim], pods) for victim, pods in losses.items()}
 
-    outcome = clear(state, claim, sites, Offers(rules.exposed(state, claim), single_pods=True), ruling)
+    outcome = clear(state, claim, sites, Offers(state, rules.exposed(state, claim), single_pods=True), ruling)
     if isinstance(outcome, NotCleared) and not outcome.proved:
         # Policy refused one cheap set after another. Among these, it refuses hardly any.
         lawful = list(rules.most_victims(state, claim))
-        return clear(state, claim, sites, Offers(lawful, single_pods=True), ruling)
+        return clear(state, claim, sites, Offers(state, lawful, single_pods=True), ruling)
     return outcome
 
 

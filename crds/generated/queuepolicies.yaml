@@ -246,6 +246,94 @@ spec:
                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                     type: string
                 type: object
+              backfill:
+                description: Whether the Workload that has waited longest gets a reservation, which others may pass
+                  only if harmless.
+                properties:
+                  enabled:
+                    description: Whether it does. False by default.
+                    type: boolean
+                  reserveAfter:
+                    description: How long it must have waited. 0s by default.
+                    format: duration
+                    type: string
+                  overrunGrace:
+                    description: How long past its run time a Workload that passed another is safe. 5m by default.
+                    format: duration
+                    type: string
+                type: object
+              ageing:
+                description: How a waiting Workload's place in line improves with time. It gains no right to preempt.
+                properties:
+                  every:
+                    description: The length of a step.
+                    format: duration
+                    type: string
+                  by:
+                    description: The priority gained at each step. 1 by default.
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  upTo:
+                    description: The most that it can gain; no limit by default.
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                required:
+                - every
+                type: object
+              protection:
+                description: How preemption respects the progress of this queue's Workloads.
+                properties:
+                  minimumRunTime:
+                    description: How long after admission they cannot be preempted.
+                    format: duration
+                    type: string
+                  victimOrder:
+                    description: Who goes first among victims of one priority. Newest by default.
+                    enum:
+                    - Newest
+                    - LeastWorkLost
+                    type: string
+                type: object
+              history:
+                description: Whether what a queue has borrowed in the past counts against its turn.
+                properties:
+                  halfLife:
+                    description: The time in which past use loses half its weight.
+                    format: duration
+                    type: string
+                required:
+                - halfLife
+                type: object
+              budget:
+                description: The accelerator-hours that each queue may use.
+                properties:
+                  acceleratorHours:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: The hours of one GPU or TPU chip, per period.
+                    minimum: 0
+                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  period:
+                    description: In UTC; a week starts on Monday.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                  whenSpent:
+                    description: Admit nothing more, or put its Workloads below all others. Hold by default.
+                    enum:
+                    - Hold
+                    - Demote
+                    type: string
+                required:
+                - acceleratorHours
+                - period
+                type: object
             type: object
             x-kubernetes-validations:
             - message: set clusterQueues, cohorts or clusterQueueSelector; the selector {} takes every queue
@@ -293,6 +381,43 @@ spec:
                   required:
                   - type
                   - status
+                  type: object
+              queues:
+                description: The counters behind its budget and history.
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                items:
+                  description: One ClusterQueue's counters, as they stood at one moment.
+                  properties:
+                    name:
+                      description: The ClusterQueue.
+                      maxLength: 253
+                      type: string
+                    at:
+                      description: The moment. Workloads that ran then have added to it since.
+                      format: date-time
+                      type: string
+                    periodStart:
+                      description: When the budget's period began.
+                      format: date-time
+                      type: string
+                    acceleratorSeconds:
+                      description: What it had used in that period.
+                      type: integer
+                    remembered:
+                      description: Its decayed use, by resource.
+                      type: object
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^([+-]?)([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                  required:
+                  - name
+                  - at
                   type: object
             type: object
         required:

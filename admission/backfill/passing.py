@@ -1,0 +1,94 @@
+"""Lets other work pass a reservation only if it ends first, fits beside it, or accepts eviction."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from admission.backfill.earliest import slot_of
+from admission.backfill.reservations import Reservation, Slot, ends_in_time
+from admission.grants import Grant
+from admission.planner import Planner
+from admission.plans import Blocked, Plan, Preempt, Start, Victims, charges_after
+from admission.queue_rules import QueueRules
+from admission.state import State
+from admission.tracked import Tracked
+from placement.cluster import Layer
+from quota.tree import Amounts
+
+
+def plan_around_reservations(state: State, record: Tracked, queue: QueueRules) -> Plan:
+    ahead = _ahead_of(state, record)
+    if not ahead:
+        return Planner(state, record, queue).plan()
+    known = [each for each in ahead if each.slot and each.record.queue == queue.name]
+    with _keeping(state, record, known):
+        plan = Planner(state, record, queue).plan()
+    if isinstance(plan, Blocked) or len(known) == len(ahead):
+        return plan
+    ahead = [each for each in ahead if slot_of(state, each)]
+    if leaves_room(state, record, plan):
+        return plan
+    with _keeping(state, record, ahead, owner=not plan.choice.borrow_level):
+        return Planner(state, record, queue).plan()
+
+
+def leaves_room(state: State, record: Tracked, plan: Start | Preempt, grant: Grant | None = None) -> bool:
+    """Whether the plan respects the reservations ahead of it, as they stand."""
+    ahead = [each for each in _ahead_of(state, record) if slot_of(state, each)]
+    victims = plan.victims if isinstance(plan, Preempt) else {}
+    with _keeping(state, record, ahead, owner=not plan.choice.borrow_level) as kept:
+        return not kept or _fits(state, grant or plan.grant, victims)
+
+
+def note_start(state: State, record: Tracked, plan: Start | Preempt, grant: Grant) -> None:
+    """Just before it takes the grant: any reservation that it cuts into must be worked out again."""
+    victims = plan.victims if isinstance(plan, Preempt) else {}
+    for each in state.reservations.of_queue.values():
+        bound_by_it = each.record.queue == record.queue and _is_ahead(each, record)
+        if each.slot and each.record is not record and (victims or not bound_by_it):
+            with _keeping(state, record, [each]):
+                if victims or not _fits(state, grant, victims):
+                    state.reservations.rethink(each)
+
+
+def _fits(state: State, grant: Grant, victims: Victims) -> bool:
+    with state.books.recharged(charges_after(victims)):
+        return state.books.has_room_for(state.catalog.forest.queues[grant.queue], grant, Layer.SETTLED)
+
+
+def _ahead_of(state: State, record: Tracked) -> list[Reservation]:
+    return [each for each in state.reservations.of_queue.values() if _is_ahead(each, record)]
+
+
+def _is_ahead(reservation: Reservation, record: Tracked) -> bool:
+    return reservation.record.rank < record.rank
+
+
+@contextmanager
+def _keeping(
+    state: State, record: Tracked, reservations: Iterable[Reservation], owner: bool = False
+) -> Iterator[bool]:
+    """Put out of a Workload's reach what it must leave alone, and tell whether there is any such thing.
+
+    An `owner` stays within its own quota, which no other queue's reservation can keep from it.
+    """
+    books = state.books
+    # Only in a queue that backfills is a Workload held to the run time that it states.
+    run_time = (
+        record.timing.run_time if state.catalog.rules[record.queue or ""].policy.backfill.enabled else None
+    )
+    ends_at = None if run_time is None else state.now // 1 + run_time
+    slots = [
+        (each, each.slot)
+        for each in reservations
+        if each.slot and not ends_in_time(record, each, each.slot, ends_at)
+    ]
+    with ExitStack() as stack:
+        for reservation, slot in slots:
+            stack.enter_context(books.supposing_load(slot.kept_on_nodes, Layer.SETTLED))
+            if not owner or reservation.record.queue == record.queue:
+                stack.enter_context(books.settled.supposing(slot.grant.queue, _kept_quota(state, slot)))
+        yield bool(slots)
+
+
+def _kept_quota(state: State, slot: Slot) -> Amounts:
+    return slot.kept_quota(state.books.settled, state.catalog.forest.queues[slot.grant.queue])

@@ -1,0 +1,107 @@
+"""What each ClusterQueue has used over time, for its budget and for shares that remember.
+
+The counters are checkpointed in the status of the QueuePolicy that asks for them. After a restart, what ran
+since the checkpoint is added from the Workloads' own times.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+
+from admission.conditions import ADMITTED, FINISHED
+from admission.grants import Grant
+from admission.policies import Policy
+from admission.tracked import Tracked
+from crds.kinds import Body
+from crds.meta import format_time
+from crds.time_policies import QueueUse
+from quota.budget import Spending, bounds
+from quota.decay import DecayedUsage, by_resource, faded, stored_amounts
+
+
+class Meter:
+    def __init__(self, queue: str, policy: Policy, stored: QueueUse | None, now: int) -> None:
+        self.queue, self.budget, self.history = queue, policy.budget, policy.history
+        self.counted_until = min(int(stored.at), now) if stored else now
+        """The checkpoint that it started from has everything before this."""
+        self._in_use: dict[str, float] = {}
+        self._counted: dict[Tracked, Grant] = {}
+        remembered = {name: float(n.value) for name, n in stored.remembered.items()} if stored else {}
+        self._memory = DecayedUsage(self.counted_until, remembered)
+        self._spending = Spending(self.budget.period, self.counted_until) if self.budget else None
+        if (
+            self._spending
+            and stored
+            and stored.period_start == bounds(self._spending.period, self.counted_until)[0]
+        ):
+            self._spending.spent = max(0, stored.accelerator_seconds)
+        self.advance(now)
+        self.checkpoint = self._snapshot()
+
+    def advance(self, now: int) -> None:
+        self._memory.sample(self._in_use, now, self.history.half_life if self.history else 0)
+        if self._spending:
+            self._spending.advance(now)
+
+    def count(self, record: Tracked, grant: Grant | None, now: int) -> bool:
+        """Count a Workload as running on this grant, or not at all. True if that is a change."""
+        before = self._counted.get(record)
+        if grant == before:
+            return False
+        self.advance(now)
+        if before:
+            finished = record.workload.condition(FINISHED)
+            self._change(self._counted.pop(record), -1, finished.last_transition_time if finished else now)
+        if grant:
+            admitted = record.workload.condition(ADMITTED)
+            self._counted[record] = grant
+            self._change(grant, 1, admitted.last_transition_time if admitted and not before else now)
+        self.checkpoint = self._snapshot()
+        return True
+
+    @property
+    def is_spent(self) -> bool:
+        return self._spending is not None and self._spending.spent >= self._limit
+
+    @property
+    def next_turn(self) -> int | None:
+        return self._spending.next_turn(self._limit) if self._spending else None
+
+    def remembered(self, now: float) -> Mapping[str, float]:
+        self.advance(int(now))
+        return self._memory.consumed if self.history else {}
+
+    @property
+    def _limit(self) -> int:
+        return math.ceil(self.budget.accelerator_hours.value * 3600) if self.budget else 0
+
+    def _change(self, grant: Grant, sign: int, when: float) -> None:
+        since = min(max(int(when), self.counted_until), int(self._memory.at))
+        if self._spending:
+            self._spending.change(sign * grant.accelerators, since)
+        if self.history:
+            amounts = by_resource(grant.usage)
+            self._memory.add(amounts, sign * faded(self._memory.at - since, self.history.half_life))
+            for name, amount in amounts.items():
+                self._in_use[name] = self._in_use.get(name, 0) + sign * amount
+
+    def _snapshot(self) -> Body:
+        body: Body = {"name": self.queue, "at": format_time(self._memory.at)}
+        if self._spending:
+            start = bounds(self._spending.period, self._spending.at)[0]
+            body |= {
+                "periodStart": format_time(start),
+                "acceleratorSeconds": min(self._spending.spent, 2**63 - 1),
+            }
+        if self.history and self._memory.consumed:
+            body["remembered"] = stored_amounts(self._memory.consumed)
+        return body
+
+
+def remembered_use(meters: Iterable[Meter], now: float) -> dict[str, Fraction]:
+    """By resource, in the units of quota."""
+    total: dict[str, Fraction] = {}
+    for meter in meters:
+        for name, amount in meter.remembered(now).items():
+            total[name] = total.get(name, 0) + Fraction(amount) * (1000 if name == "cpu" else 1)
+    return total

@@ -1,0 +1,66 @@
+"""Brings back the Workloads that were set aside, as few as can be without missing one that could start."""
+
+from admission.holds import review_hold
+from admission.plans import Blocked
+from admission.preemption.candidates import may_preempt
+from admission.queue_rules import QueueRules
+from admission.state import State
+from admission.tracked import Tracked
+from admission.waiting import Outlook
+from placement.cluster import Layer
+
+
+def wake_what_may_fit(state: State, now: float) -> int:
+    """Returns the number of holds that it reviewed."""
+    agenda, queues = state.agenda, state.catalog.forest.queues
+    if state.reservations.take_loosened():
+        agenda.nodes_freed()
+        agenda.freed |= dict.fromkeys(state.reservations.of_queue)
+    for name in (name for name in agenda.eased if name in queues and name not in agenda.freed):
+        line = state.lines.get(name)
+        # Where several queues take turns, even a head that cannot start changes who meets whom in a round.
+        if len(queues[name].root.queues) > 1 or (line and line.holders) or state.evictable:
+            agenda.freed[name] = None
+        elif line and line.batches:
+            agenda.reasons_outdated[name] = None
+            if line.wake_promising():
+                agenda.stirred[name] = None
+    agenda.eased.clear()
+    agenda.eased_nodes.clear()
+    freed, agenda.freed = agenda.freed, {}
+    holders = []
+    for root in dict.fromkeys(queues[name].root for name in freed if name in queues):
+        agenda.stirred[root.queues[0].name] = None
+        for node in root.queues:
+            agenda.short_of_nodes.pop(node.name, None)
+            if line := state.lines.get(node.name):
+                line.wake()
+                holders += [
+                    (each.grant is not None, each.hold.since, each.rank, each)
+                    for each in line.holders
+                    if each.hold
+                ]
+    for *_, holder in sorted(holders):
+        if holder.hold is None or holder.queue is None:
+            continue
+        if state.unready:
+            agenda.freed[holder.queue] = None
+        else:
+            review_hold(state, holder, state.catalog.rules[holder.queue], now)
+    return len(holders)
+
+
+def outlook_of(state: State, record: Tracked, queue: QueueRules, plan: Blocked) -> Outlook | None:
+    """None if any freed room may help, as it may a Workload that can have more room made for it."""
+    if may_preempt(queue) or queue.policy.defragmentation.enabled or plan.searching:
+        return None
+    books, lacking = state.books, plan.lacking
+    pods = [each.pods.demand for each in record.demand.pod_sets] if plan.node_shortages else []
+
+    def is_promising() -> bool:
+        if any(amount <= books.available(queue.node, pair) for pair, amount in lacking):
+            return True
+        nodes = state.agenda.eased_nodes
+        return any(books.cluster.has_room_for({node: pod}, Layer.BOTH) for pod in pods for node in nodes)
+
+    return is_promising
