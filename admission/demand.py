@@ -15,13 +15,16 @@ from crds.accelerators import is_tpu
 from crds.configuration import Resources
 from crds.core import LimitRange, RuntimeClass
 from crds.errors import InvalidInput
-from crds.gang_annotations import DISRUPTION_MODE, RESTARTABLE, choice_of
-from crds.workload import PodSet, Workload
+from crds.gang_annotations import DISRUPTION_MODE, POD_GROUPS, RESTARTABLE, choice_of
+from crds.workload import PodSet, Workload, WorkloadSpec
 from placement.constraints import exclusive_claims, unmodelled
 from placement.groups import Gang, GroupTree, NodeFilter, PodGroup, Slice
 from placement.tpu.shaping import relevant_annotations
 
 Amounts = tuple[tuple[str, int], ...]
+
+MOST_RECENT = 4096
+_READ = (POD_GROUPS, RESTARTABLE, DISRUPTION_MODE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +80,37 @@ class Demands:
     def __init__(self, rules: Resources, devices: Inventory) -> None:
         self._rules, self._devices = rules, devices
         self._known: WeakValueDictionary[tuple[object, ...], Demand] = WeakValueDictionary()
+        # By the identity of a spec, which the entry keeps alive.
+        self._recent: dict[tuple[object, ...], tuple[WorkloadSpec, Demand]] = {}
 
     def of(
+        self,
+        workload: Workload,
+        ranges: Sequence[LimitRange],
+        runtimes: Mapping[str, RuntimeClass],
+        elsewhere: Elsewhere,
+    ) -> Demand:
+        spec, annotations = workload.spec, workload.metadata.annotations
+        templates = (pod_set.template.spec for pod_set in spec.pod_sets)
+        if (
+            ranges
+            or self._devices.plain
+            or any(each.resource_claims or each.runtime_class_name for each in templates)
+        ):
+            return self._worked_out(workload, ranges, runtimes, elsewhere)
+        key = (
+            id(spec),
+            workload.metadata.namespace,
+            workload.status.reclaimable_pods,
+            *map(annotations.get, _READ),
+        )
+        if key not in self._recent:
+            if len(self._recent) >= MOST_RECENT:
+                self._recent.clear()
+            self._recent[key] = spec, self._worked_out(workload, ranges, runtimes, elsewhere)
+        return self._recent[key][1]
+
+    def _worked_out(
         self,
         workload: Workload,
         ranges: Sequence[LimitRange],

@@ -1,11 +1,17 @@
 """What the engine is told."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+
+import orjson
 
 from crds.errors import InvalidInput
-from crds.kinds import Body, Key, Kind
+from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.meta import Resource
-from crds.registry import parse, salvage
+from crds.registry import parse, parse_as, salvage
+from crds.workload import WorkloadSpec
+from crds.workload_status import WorkloadStatus
 from placement.answers import LimitReached, NoPlacement, Placed
 
 
@@ -16,13 +22,41 @@ class Observed:
     kind: Kind
     resource: Resource
     problem: str | None = None
+    admission: Body | None = None
+    """A Workload's `status.admission` as it came, by which the engine knows its own writes at a glance."""
 
     @classmethod
     def of(cls, kind: Kind, body: Body) -> "Observed":
         try:
+            if kind == WORKLOAD:
+                return cls(kind, parse(kind, _with_shared_spec(body)), admission=_admission_of(body))
             return cls(kind, parse(kind, body))
         except InvalidInput as invalid:
             return cls(kind, salvage(kind, body), "; ".join(str(each) for each in invalid.problems[:3]))
+
+    def with_status_of(self, body: Body) -> "Observed":
+        """The same valid Workload after a change to its status alone."""
+        status = parse_as(WorkloadStatus, body["status"])
+        return Observed(
+            self.kind, self.resource.model_copy(update={"status": status}), None, _admission_of(body)
+        )
+
+
+def _admission_of(workload: Body) -> Body | None:
+    admission: Body | None = (workload.get("status") or {}).get("admission")
+    return admission
+
+
+def _with_shared_spec(workload: Body) -> Body:
+    """Like Workloads, and the versions of one, get one model of their spec, which is read and kept once."""
+    with suppress(InvalidInput, KeyError, orjson.JSONEncodeError):
+        return workload | {"spec": _spec_from(orjson.dumps(workload["spec"]))}
+    return workload
+
+
+@lru_cache(maxsize=4096)
+def _spec_from(text: bytes) -> WorkloadSpec:
+    return parse_as(WorkloadSpec, orjson.loads(text))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from admission.demand import Demand
 from admission.devices.shared import from_stored_name, stored_name, with_shares
 from crds.accelerators import is_accelerator
 from crds.kinds import Body
 from crds.labels import HOSTNAME
+from crds.lazy import lazy
 from crds.quantity import format_units, to_units
 from crds.topology_assignment import TopologyAssignment
 from crds.workload_status import Admission, PodSetAssignment
@@ -91,7 +91,7 @@ class Grant:
     queue: str
     pod_sets: tuple[PodSetGrant, ...]
 
-    @cached_property
+    @lazy
     def usage(self) -> dict[Pair, int]:
         total: dict[Pair, int] = {}
         for pod_set in self.pod_sets:
@@ -103,11 +103,11 @@ class Grant:
     def spots(self) -> list[Spot]:
         return [pod_set.spot for pod_set in self.pod_sets if pod_set.spot]
 
-    @cached_property
+    @lazy
     def load(self) -> dict[str, dict[str, int]]:
         return load_on_nodes(self.spots)
 
-    @cached_property
+    @lazy
     def accelerators(self) -> int:
         """Counted on the nodes where it can be, since quota may see them transformed."""
         placed = sum(

@@ -60,7 +60,7 @@ class Intake:
     def handle(self, event: Event, now: float) -> None:
         match event:
             case Observed(resource=Workload() as workload):
-                self._observe_workload(workload, event.problem)
+                self._observe_workload(workload, event)
             case Observed(resource=Node() as node):
                 self._observe_node(node)
             case Observed(resource=Pod() as pod):
@@ -109,19 +109,21 @@ class Intake:
             if local_queue.spec.cluster_queue in names:
                 self._touch_local_queue(local_queue.key)
 
-    def _observe_workload(self, workload: Workload, problem: str | None) -> None:
-        record = self._state.workloads.get(workload.key)
+    def _observe_workload(self, workload: Workload, event: Observed) -> None:
+        key, local_queue = workload.key, Key(workload.metadata.namespace, workload.spec.queue_name)
+        record = self._state.workloads.get(key)
         if record and record.rank.uid != workload.metadata.uid:
             self._remove(kinds.WORKLOAD, workload.key)
             record = None
         if record is None:
-            record = Tracked(workload.key, workload, _UNREAD, self._rank_of(workload))
+            record = Tracked(key, workload, _UNREAD, self._rank_of(workload), local_queue)
             self._state.workloads[record.key] = record
             if (held := workload.condition(conditions.HOLDING_ROOM)) and held.status == "True":
                 record.hold = Hold(held.last_transition_time)
-        elif record.workload.spec.queue_name != workload.spec.queue_name:
+        elif record.local_queue != local_queue:
             self._unfile(record)
-        record.workload, record.problem = workload, problem
+        record.workload, record.local_queue = workload, local_queue
+        record.problem, record.admission = event.problem, event.admission
         self._in_local_queue[record.local_queue][record] = None
         self._agenda.stale[record] = None
 
@@ -351,9 +353,11 @@ class Intake:
     def _adopt_stored_grant(self, record: Tracked) -> None:
         workload = record.workload
         assert workload.status.admission
-        record.grant = stored_grant(
-            workload.status.admission, record.demand, self._state.books.cluster, record.grant
-        )
+        source = record.admission, record.demand
+        if record.grant is None or record.admission is None or record.grant_is_for != source:
+            cluster = self._state.books.cluster
+            record.grant = stored_grant(workload.status.admission, record.demand, cluster, record.grant)
+            record.grant_is_for = source
         record.promised, record.obstacle, record.queue = False, None, record.grant.queue
         reserved = workload.condition(conditions.QUOTA_RESERVED)
         record.reserved_at = (

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 
 from admission.demand import Demand, PodSetDemand
 from admission.flavors import Slot
@@ -12,6 +11,7 @@ from admission.grants import Grant, PodSetGrant, Spot
 from admission.queue_rules import Flavor, QueueRules
 from admission.reasons import NodeShortage
 from admission.tracked import Charge, Loss, Tracked
+from crds.lazy import lazy
 from quota.tree import Pair
 
 
@@ -48,7 +48,7 @@ class Choice:
     def borrow_level(self) -> int:
         return max((pick.borrow_level for pick in self.picks), default=0)
 
-    @cached_property
+    @lazy
     def usage(self) -> dict[Pair, int]:
         total: dict[Pair, int] = {}
         for pick in self.picks:

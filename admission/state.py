@@ -75,6 +75,7 @@ class State:
     def promise(self, record: Tracked, grant: Grant, now: float) -> None:
         self._call_off_evictions(record)
         record.grant, record.promised, record.hold, record.reserved_at = grant, True, None, now // 1
+        record.grant_is_for = None
         self.retime(record)
         self.settle(record)
 

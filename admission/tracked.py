@@ -8,7 +8,7 @@ from admission.demand import Demand
 from admission.grants import Grant, PodsByNode
 from admission.timing import TIMELESS, Timing
 from crds.gang_annotations import PodsToStop
-from crds.kinds import Key
+from crds.kinds import Body, Key
 from crds.workload import Workload
 
 if TYPE_CHECKING:
@@ -100,6 +100,7 @@ class Tracked:
     workload: Workload
     demand: Demand
     rank: Rank
+    local_queue: Key
     problem: str | None = None
     priority: int = 0
     """What it preempts and is preempted by. Its rank has any gain from waiting as well."""
@@ -111,6 +112,10 @@ class Tracked:
     """Why it may not even wait in line."""
 
     grant: Grant | None = None
+    admission: Body | None = None
+    """Its stored `status.admission`, as it came."""
+    grant_is_for: tuple[Body | None, Demand] | None = None
+    """The admission and demand that its grant is known to stand for."""
     promised: bool = False
     """The grant is decided and counted, but not yet stored."""
     reserved_at: float = 0.0
@@ -132,10 +137,6 @@ class Tracked:
 
     def __repr__(self) -> str:
         return f"<Workload {self.key}>"
-
-    @property
-    def local_queue(self) -> Key:
-        return Key(self.key.namespace, self.workload.spec.queue_name or "")
 
     @property
     def leaving(self) -> bool:

@@ -1,12 +1,12 @@
 """How many of one group's pods each domain of a region takes."""
 
 from copy import copy
-from functools import cached_property
 from math import lcm
 from typing import Self
 
 import numpy as np
 
+from crds.lazy import lazy
 from placement.groups import PodGroup
 from placement.regions import Mask, Region
 from placement.room import MAX_PODS, FreeRoom, Ints, Layer
@@ -37,7 +37,7 @@ class Capacity:
         self.pods = self._sum_upwards(fits)
         self._spare: dict[int, Ints] = {}
 
-    @cached_property
+    @lazy
     def accelerators(self) -> tuple[str, ...]:
         """The one that the gang asks for, else its first extended resource, else those of the fleet."""
         known = self.view.accelerators()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from crds.pods import NodeSelectorTerm, Toleration
 from placement.preferences import Preferences
@@ -57,11 +58,13 @@ class PodGroup:
     min_count: int | None = None
     """The fewest pods that it accepts, if that is not all."""
     preferences: Preferences | None = None
+    demand: dict[str, int] = field(init=False, compare=False, repr=False)
+    """What one pod takes from its node."""
 
-    @property
-    def demand(self) -> dict[str, int]:
-        """What one pod takes from its node. A negative request is never a credit."""
-        return {resource: units for resource, units in self.requests if units > 0} | {POD_SLOTS: 1}
+    def __post_init__(self) -> None:
+        # A negative request is never a credit.
+        demand = {resource: units for resource, units in self.requests if units > 0} | {POD_SLOTS: 1}
+        object.__setattr__(self, "demand", demand)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +98,11 @@ def pod_count(gang: Gang) -> int:
 
 def resources_of(gang: Gang) -> tuple[str, ...]:
     """The resources that a gang takes, the one most worth packing tightly first."""
-    names = {resource for group in groups_of(gang) for resource in group.demand}
+    return _in_order(frozenset(resource for group in groups_of(gang) for resource in group.demand))
+
+
+@lru_cache(maxsize=1024)
+def _in_order(names: frozenset[str]) -> tuple[str, ...]:
     # Extended resources such as nvidia.com/gpu are the dear ones, and always have a domain prefix.
     return tuple(sorted(names, key=lambda name: ("/" not in name, name == POD_SLOTS, name)))
 

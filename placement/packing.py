@@ -21,6 +21,8 @@ _ESTIMATED_DOMAINS = 3
 _CHEAP_LINKS = 8
 _DEAR_LINKS = 4
 
+_ONE = np.ones(1, dtype=np.int64)
+
 _Chooser = Callable[[Capacity, int, int, int, int], Ints]
 """Given a depth, a domain of it, a deeper depth and a pod count: the parts to fill, in order."""
 
@@ -72,7 +74,8 @@ def _holders(capacity: Capacity, depth: int) -> Ints:
 def _plain(capacity: Capacity, depth: int, close: bool, domains: int) -> Iterator[Spread]:
     count, holders = capacity.group.count, _holders(capacity, depth)
     if len(holders):
-        for domain in best_holders(capacity, depth, holders, count, domains).tolist():
+        only = len(holders) == 1
+        for domain in (holders if only else best_holders(capacity, depth, holders, count, domains)).tolist():
             for style in (close, not close):
                 yield pack(capacity, depth, domain, count, close=style)
 
@@ -121,6 +124,9 @@ def _varied(capacity: Capacity, scorer: Scorer, depth: int) -> Iterator[Spread]:
 
 
 def _pack(capacity: Capacity, depth: int, domain: int, count: int, choose: _Chooser) -> Spread:
+    region = capacity.region
+    if count == 1 and not (capacity.slice_sizes or capacity.limits):
+        return Spread(choose(capacity, depth, domain, region.node_depth, 1) + region.nodes.start, _ONE.copy())
     parts = list(_descend(capacity, depth, domain, count, choose))
     nodes = np.concatenate([nodes for nodes, _ in parts])
     counts = np.concatenate([counts for _, counts in parts])

@@ -10,7 +10,7 @@ from placement.capacity import Capacity
 from placement.groups import PodGroup
 from placement.room import Ints
 from placement.scoring import Scorer
-from placement.stranding import newly_stranded
+from placement.stranding import can_strand, newly_stranded
 
 Criterion = Callable[[Ints], Ints]
 """Scores domains; lower is better."""
@@ -19,12 +19,18 @@ Criterion = Callable[[Ints], Ints]
 def best(domains: Ints, criteria: Sequence[Criterion], limit: int) -> Ints:
     """The first `limit` domains by the criteria in turn, then by path."""
     # A later criterion is only worked out for the domains still tied at the cut.
+    if limit == 1:
+        for criterion in criteria:
+            if len(domains) > 1:
+                scores = criterion(domains)
+                domains = domains[scores == scores[scores.argmin()]]
+        return domains[:1]
     chosen = []
     for criterion in criteria:
         if len(domains) <= limit:
             break
         scores = criterion(domains)
-        cut = scores.min() if limit == 1 else np.partition(scores, limit - 1)[limit - 1]
+        cut = np.partition(scores, limit - 1)[limit - 1]
         chosen.append(domains[scores < cut])
         limit -= len(chosen[-1])
         domains = domains[scores == cut]
@@ -59,7 +65,11 @@ def tightest(
     chosen = best(domains, [*first, *tight], limit)
     # The tightest nodes seldom strand anything, and then the others need not be looked at.
     stranded = partial(newly_stranded, capacity, count)
-    if capacity.region.same(depth, capacity.region.node_depth) and stranded(chosen).any():
+    if (
+        can_strand(capacity)
+        and capacity.region.same(depth, capacity.region.node_depth)
+        and stranded(chosen).any()
+    ):
         return best(domains, [*first, stranded, *tight], limit)
     return chosen
 

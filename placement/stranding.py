@@ -10,11 +10,15 @@ _SHARE_DIVISOR = 2
 """An accelerator is of use while half of its even share of the node's CPU and memory is left."""
 
 
+def can_strand(capacity: Capacity) -> bool:
+    return any(name in capacity.group.demand for name in _COMPANIONS) and bool(capacity.accelerators)
+
+
 def newly_stranded(capacity: Capacity, count: int, nodes: Ints) -> Ints:
     """How many more accelerators each node would strand if it took all that it can of `count` pods."""
     view, room, demand = capacity.view, capacity.room, capacity.group.demand
     companions = tuple(name for name in _COMPANIONS if name in demand)
-    if not companions or not capacity.accelerators:
+    if not can_strand(capacity):
         return np.zeros_like(nodes)
     positions = nodes + capacity.region.nodes.start
     installed = view.room_of(positions, (*companions, *capacity.accelerators), Layer.IDLE).units

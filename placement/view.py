@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,7 +118,7 @@ class TopologyView:
         """
         if self.levels[-1:] == (HOSTNAME,):
             hosts = [((self._hostname(name),), count) for name, count in pods]
-            return TopologyAssignment.of((HOSTNAME,), hosts)
+            return _on_one_host(*hosts) if len(hosts) == 1 else TopologyAssignment.of((HOSTNAME,), hosts)
         layout = self.layout
         counts: Counter[Path] = Counter()
         for position, count in sorted((layout.positions[name], count) for name, count in pods):
@@ -182,3 +183,9 @@ def _take_first(pods: list[tuple[str, int]], count: int) -> Iterator[tuple[str, 
             pods.insert(0, (name, held - count))
         yield name, min(held, count)
         count -= min(held, count)
+
+
+@lru_cache(maxsize=2**15)
+def _on_one_host(domain: tuple[Path, int]) -> TopologyAssignment:
+    """Most Workloads fit one node, and can share the few assignments that there are for it."""
+    return TopologyAssignment.of((HOSTNAME,), [domain])

@@ -17,9 +17,7 @@ from crds import kinds
 from crds.configuration import Configuration
 from crds.kinds import Body, Key, Kind
 from crds.merge_patch import merged
-from crds.registry import parse_as
 from crds.workload import Workload
-from crds.workload_status import WorkloadStatus
 
 FINISHED = "Finished"
 PLANS_PER_PASS = 10_000
@@ -135,9 +133,7 @@ class Simulation:
     def _patch(self, job: _Job, patch: Body) -> None:
         job.body = merged(job.body, patch)
         if patch.keys() == {"status"} and job.observed.problem is None:
-            # Reading the spec again would be a large part of a long replay.
-            status = parse_as(WorkloadStatus, job.body["status"])
-            job.observed = Observed(kinds.WORKLOAD, job.workload.model_copy(update={"status": status}))
+            job.observed = job.observed.with_status_of(job.body)
         else:
             job.observed = Observed.of(kinds.WORKLOAD, job.body)
         self.engine.handle(job.observed, self.now)

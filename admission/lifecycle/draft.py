@@ -1,6 +1,6 @@
 """A Workload's next status, built up change by change and stored in one write."""
 
-from typing import Literal
+from typing import NamedTuple
 
 from admission import conditions
 from admission.decisions import Milestone, Step, Update
@@ -10,6 +10,20 @@ from crds.meta import Condition, format_time
 from crds.workload import Workload
 
 LONGEST_MESSAGE = 2048
+
+
+class _Rewritten(NamedTuple):
+    """A Condition that was just set. Building the model would take longer than the rest of the write."""
+
+    type: str
+    status: str
+    reason: str
+    message: str
+    last_transition_time: float
+    observed_generation: int
+
+
+AnyCondition = Condition | _Rewritten
 
 
 class Draft:
@@ -23,14 +37,16 @@ class Draft:
         self.requeue_at = backoff.requeue_at if backoff else None
         self.fields: Body = {}
         """Other status fields to set, or with None to clear."""
-        self._conditions = {condition.type: condition for condition in workload.status.conditions}
+        self._conditions: dict[str, AnyCondition] = {
+            condition.type: condition for condition in workload.status.conditions
+        }
         self._conditions_changed = False
         self._milestones: list[Milestone] = []
 
-    def condition(self, type: str) -> Condition | None:
+    def condition(self, type: str) -> AnyCondition | None:
         return self._conditions.get(type)
 
-    def holding(self, type: str) -> Condition | None:
+    def holding(self, type: str) -> AnyCondition | None:
         """The condition, if it is True."""
         condition = self._conditions.get(type)
         return condition if condition and condition.status == "True" else None
@@ -41,13 +57,12 @@ class Draft:
         return self.reserved and not self.holding(conditions.EVICTED)
 
     def set(self, type: str, holds: bool, reason: str, message: str, *, anew: bool = False) -> None:
-        status: Literal["True", "False"] = "True" if holds else "False"
-        old, message = self._conditions.get(type), message[:LONGEST_MESSAGE]
+        old, status, message = self._conditions.get(type), str(holds), message[:LONGEST_MESSAGE]
         unbroken = old if old and old.status == status and not anew else None
         if unbroken and (unbroken.reason, unbroken.message) == (reason, message):
             return
         self._conditions_changed = True
-        self._conditions[type] = Condition.model_construct(
+        self._conditions[type] = _Rewritten(
             type=type,
             status=status,
             reason=reason,
@@ -81,7 +96,7 @@ class Draft:
         return Update(self.workload, patch, tuple(self._milestones)) if patch["status"] else None
 
 
-def _condition_body(condition: Condition) -> Body:
+def _condition_body(condition: AnyCondition) -> Body:
     body: Body = {
         "type": condition.type,
         "status": condition.status,

@@ -33,6 +33,7 @@ def keep_promise(case: Case) -> None:
     if case.record.promised and case.record.grant:
         steps.reserve(case.draft, case.record.grant)
         case.record.sent = "promise"
+        case.record.grant_is_for = case.draft.fields["admission"], case.record.demand
 
 
 def show_hold(case: Case) -> None:
