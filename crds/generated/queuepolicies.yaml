@@ -247,8 +247,8 @@ spec:
                     type: string
                 type: object
               backfill:
-                description: Whether the Workload that has waited longest gets a reservation, which others may pass
-                  only if harmless.
+                description: Whether the longest-waiting Workload gets a reservation, which others pass only if
+                  harmless.
                 properties:
                   enabled:
                     description: Whether it does. False by default.
