@@ -13,7 +13,9 @@ from admission import transitions
 from api.backend import UsesBackend, require
 from api.kinds import collection_path
 from controller.stores.port import Conflict, Store
+from crds.gang_annotations import CHECKPOINTED_AT
 from crds.kinds import WORKLOAD, Body, Key
+from crds.meta import format_time
 from crds.workload import Workload
 
 router = APIRouter(prefix=collection_path(WORKLOAD, "{namespace}") + "/{name}")
@@ -73,11 +75,26 @@ async def ready(backend: UsesBackend, namespace: str, name: str, readiness: Read
     report = readiness or Readiness()
 
     def mark(workload: Workload) -> Body | None:
-        if not workload.holds("Admitted") or workload.holds("Finished"):
-            raise HTTPException(HTTPStatus.CONFLICT, f"Workload {workload.key} is not running.")
+        _require_running(workload)
         return transitions.pods_ready(workload, report.ready, time.time())
 
     return await _update(backend.store, Key(namespace, name), mark)
+
+
+@router.post("/checkpoint")
+async def checkpoint(backend: UsesBackend, namespace: str, name: str) -> Body:
+    """Report that a running Workload has just saved its progress."""
+
+    def note(workload: Workload) -> Body:
+        _require_running(workload)
+        return {"metadata": {"annotations": {CHECKPOINTED_AT: format_time(time.time())}}}
+
+    return await _update(backend.store, Key(namespace, name), note)
+
+
+def _require_running(workload: Workload) -> None:
+    if not workload.holds("Admitted") or workload.holds("Finished"):
+        raise HTTPException(HTTPStatus.CONFLICT, f"Workload {workload.key} is not running.")
 
 
 async def _update(store: Store, key: Key, decide: Callable[[Workload], Body | None]) -> Body:

@@ -21,6 +21,8 @@ class Gang:
     within: str | None = None
     prefer: str | None = None
     priority: str | None = None
+    run_time: str | None = None
+    evictable: bool = False
 
     def as_file(self, name: str) -> tuple[str, bytes]:
         if mistake := self._mistake():
@@ -28,7 +30,7 @@ class Gang:
         workload = {
             "apiVersion": WORKLOAD.api_version,
             "kind": WORKLOAD.name,
-            "metadata": {"name": name},
+            "metadata": {"name": name, "annotations": self._annotations()},
             "spec": {"podSets": [self._pod_set()], **self._priority()},
         }
         return "the command line", json.dumps(workload).encode()
@@ -46,6 +48,19 @@ class Gang:
         if self.per_node and total and total % self.per_node:
             return f"{total} does not divide into pods of {self.per_node}. Change the total or --per-node."
         return None
+
+    def _annotations(self) -> dict[str, str]:
+        # Imported late, so that help need not load the models.
+        from crds.errors import InvalidInput
+        from crds.gang_annotations import BACKFILL, RUN_TIME, run_time_of
+
+        annotations = {} if self.run_time is None else {RUN_TIME: self.run_time}
+        try:
+            run_time_of(annotations)
+        except InvalidInput as invalid:
+            problem = invalid.problems[0]
+            raise CommandFailed(f"--run-time: {problem.problem}; {problem.fix}.", Exit.BAD_INPUT) from None
+        return annotations | ({BACKFILL: "evictable"} if self.evictable else {})
 
     def _pod_set(self) -> Body:
         requests = {name: value for name, value in (("cpu", self.cpu), ("memory", self.memory)) if value}

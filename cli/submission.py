@@ -5,8 +5,10 @@ from itertools import chain
 from api.kinds import DEFAULT_NAMESPACE
 from cli.client import Client, File
 from cli.errors import CommandFailed, Exit
+from cli.inputs import job_kind_named
 from cli.summaries import State, summarize
 from cli.terminal import say
+from controller.jobs.ownership import workload_key
 from crds import labels
 from crds.errors import InvalidInput
 from crds.job_kinds import DEFAULT_QUEUE, JOBS
@@ -36,6 +38,14 @@ def queue_for(file: File, namespace: str | None, queue: str | None) -> Key:
             "Name a LocalQueue with --queue. `muster get queues -A` lists them.", Exit.BAD_INPUT
         )
     return Key(namespace or written("metadata", "namespace") or DEFAULT_NAMESPACE, name)
+
+
+def workload_named(client: Client, key: Key) -> Key:
+    """The name may be a job's, as KIND/NAME."""
+    kind_name, _, name = key.name.partition("/")
+    if name and (kind := job_kind_named(kind_name)):
+        return workload_key(kind, client.get(kind, Key(key.namespace, name)))
+    return key
 
 
 def wait_for_admission(client: Client, submitted: Body) -> None:

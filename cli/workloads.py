@@ -7,7 +7,7 @@ import typer
 from api.kinds import DEFAULT_NAMESPACE
 from cli.errors import CommandFailed, Exit
 from cli.gang import Gang
-from cli.inputs import Namespace, job_kind_named, read_file
+from cli.inputs import Namespace, read_file
 from cli.terminal import complain, say
 from crds.kinds import Body, Key
 
@@ -42,6 +42,12 @@ def submit(
     priority: Annotated[
         str | None, typer.Option(metavar="N|CLASS", help="A number, or a WorkloadPriorityClass.")
     ] = None,
+    run_time: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="The longest that it expects to run, such as 90m.")
+    ] = None,
+    evictable: Annotated[
+        bool, typer.Option("--evictable", help="It may use reserved room, and is evicted when that is due.")
+    ] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Return once the Workload is admitted.")] = False,
 ) -> None:
     """Submit a Workload or a job to a LocalQueue.
@@ -51,7 +57,7 @@ def submit(
     from cli.client import from_environment
     from cli.submission import queue_for, wait_for_admission
 
-    gang = Gang(gpus, tpus, per_node, cpu, memory, within, prefer, priority)
+    gang = Gang(gpus, tpus, per_node, cpu, memory, within, prefer, priority, run_time, evictable)
     if file is None and name is not None:
         manifest = gang.as_file(name)
     elif file is not None and name is None and gang == Gang():
@@ -72,6 +78,11 @@ def ready(name: WorkloadName, namespace: Namespace = DEFAULT_NAMESPACE) -> None:
     _report(Key(namespace, name), "ready", None, "is ready")
 
 
+def checkpoint(name: WorkloadName, namespace: Namespace = DEFAULT_NAMESPACE) -> None:
+    """Report that a running Workload has saved its progress."""
+    _report(Key(namespace, name), "checkpoint", None, "checkpointed")
+
+
 def acknowledge(name: WorkloadName, namespace: Namespace = DEFAULT_NAMESPACE) -> None:
     """Report that an evicted Workload has stopped."""
     _report(Key(namespace, name), "acknowledge", None, "released")
@@ -90,11 +101,9 @@ def finish(
 
 def _report(key: Key, what: str, details: Body | None, result: str) -> None:
     from cli.client import from_environment
-    from controller.jobs.ownership import workload_key
+    from cli.submission import workload_named
 
     with from_environment() as client:
-        kind_name, _, name = key.name.partition("/")
-        if name and (kind := job_kind_named(kind_name)):
-            key = workload_key(kind, client.get(kind, Key(key.namespace, name)))
+        key = workload_named(client, key)
         client.report(key, what, details)
     say(f"Workload {key} {result}")

@@ -1,7 +1,7 @@
 """The Workload that a job asks for, and how a stored one differs from it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from controller.jobs import exclusive
@@ -13,7 +13,16 @@ from controller.jobs.surroundings import Surroundings
 from controller.jobs.topology import topology_request
 from crds import labels
 from crds.errors import InvalidInput, Problem
-from crds.gang_annotations import DISRUPTION_MODE, POD_GROUPS, RESTARTABLE, SHARED_CLAIMS
+from crds.gang_annotations import (
+    BACKFILL,
+    CHECKPOINTED_AT,
+    DISRUPTION_MODE,
+    POD_GROUPS,
+    RESTARTABLE,
+    RUN_TIME,
+    SHARED_CLAIMS,
+    checkpoint_of,
+)
 from crds.kinds import WORKLOAD, Body, Key
 from crds.merge_patch import difference, merged
 from crds.pods import Toleration
@@ -23,7 +32,16 @@ from crds.workload import WorkloadSpec
 
 _TIME_LIMIT = "maximumExecutionTimeSeconds"
 _PRIORITY = ("priority", "priorityClassRef")
-_CARRIED = (labels.ADMISSION_GATED_BY, POD_GROUPS, RESTARTABLE, DISRUPTION_MODE, SHARED_CLAIMS)
+_CARRIED = (
+    labels.ADMISSION_GATED_BY,
+    POD_GROUPS,
+    RESTARTABLE,
+    DISRUPTION_MODE,
+    SHARED_CLAIMS,
+    RUN_TIME,
+    BACKFILL,
+    CHECKPOINTED_AT,
+)
 
 
 def wanted_spec(
@@ -71,7 +89,7 @@ def _in_job(problem: Problem, roles: Sequence[Role]) -> Problem:
 def wanted_annotations(adapter: JobAdapter, job: Body, roles: Sequence[Role], around: Surroundings) -> Body:
     """Those that the job's fields imply, unless it states them itself."""
     implied = {POD_GROUPS: exclusive.pod_groups(exclusive.exclusive_roles(job, roles, around))}
-    wanted = implied | adapter.gang_annotations(job) | _carried(job)
+    wanted = implied | adapter.gang_annotations(job) | carried(annotations_of(job))
     if around.embedded:
         # The engine learns that single pods of a job have stopped by seeing them go, and here it sees none.
         wanted.pop(DISRUPTION_MODE, None)
@@ -120,7 +138,10 @@ def catch_up(workload: Body, wanted: Body, wanted_annotations: Body, *, reserved
     patch: Body = {}
     if changed := difference(_only(current, fields), _only(wanted, fields)):
         patch["spec"] = changed
-    annotations = difference(_carried(workload), wanted_annotations)
+    annotations = difference(
+        carried(annotations_of(workload)),
+        wanted_annotations | latest_checkpoint([annotations_of(workload), wanted_annotations]),
+    )
     if reserved:
         # Its tree has been placed. A gate can still be lifted, but a new one would mean nothing.
         annotations.pop(POD_GROUPS, None)
@@ -136,10 +157,22 @@ def _only(spec: Body, fields: Sequence[str]) -> Body:
     return {field: spec[field] for field in fields if field in spec}
 
 
-def _carried(body: Body) -> Body:
-    """The annotations that pass from a job to its Workload."""
-    own = annotations_of(body)
-    return {key: own[key] for key in _CARRIED if own.get(key)}
+def carried(annotations: Mapping[str, str]) -> Body:
+    """Those that pass from a job, a pod or a pod's parent to the Workload."""
+    return {key: annotations[key] for key in _CARRIED if annotations.get(key)}
+
+
+def latest_checkpoint(sources: Iterable[Mapping[str, str]]) -> Body:
+    """As an annotation. A runner reports to the Workload itself, which the job's older word must not undo."""
+    reports = [{CHECKPOINTED_AT: each[CHECKPOINTED_AT]} for each in sources if each.get(CHECKPOINTED_AT)]
+    return max(reports, key=_checkpoint_time, default={})
+
+
+def _checkpoint_time(annotations: Mapping[str, str]) -> float:
+    try:
+        return checkpoint_of(annotations) or 0
+    except InvalidInput:
+        return 0
 
 
 def _requests(spec: Body) -> list[Body | None]:

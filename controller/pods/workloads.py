@@ -11,12 +11,10 @@ from controller.jobs.topology import topology_request
 from controller.pods.group import Group, Seating
 from controller.pods.marks import uid_of
 from crds import labels
-from crds.gang_annotations import DISRUPTION_MODE, POD_GROUPS, RESTARTABLE, SHARED_CLAIMS
 from crds.kinds import POD, WORKLOAD, Body
 from crds.merge_patch import merged
 
 _TIME_LIMIT = "maximumExecutionTimeSeconds"
-_CARRIED = (labels.ADMISSION_GATED_BY, POD_GROUPS, RESTARTABLE, DISRUPTION_MODE, SHARED_CLAIMS)
 
 
 def wanted_spec(group: Group, current: Body | None = None) -> Body:
@@ -74,7 +72,10 @@ def references(pods: Sequence[Body]) -> list[Body]:
 
 def catch_up(group: Group, workload: Body, wanted: Body, *, reserved: bool) -> Body:
     given = annotations_of(group.plan.subject) | dict(group.plan.annotations)
-    carried = {key: given[key] for key in _CARRIED if given.get(key)}
+    # Any one pod may be the one that saves the group's progress.
+    carried = workloads.carried(given) | workloads.latest_checkpoint(
+        [given, *map(annotations_of, group.live)]
+    )
     return workloads.catch_up(workload, wanted, carried, reserved=reserved)
 
 

@@ -1,0 +1,193 @@
+"""When a Workload would start, and what a change would do: the engine's answers on a copy of the objects."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from admission.conditions import ADMITTED, FINISHED
+from admission.reasons import Code, Reason, some_of
+from admission.state import State
+from admission.tracked import Tracked
+from crds.kinds import WORKLOAD, Body, Key, Kind
+from crds.meta import format_time
+from simulator.forecast_answers import Effects, Eviction, Forecast, Named, NoEstimate, Waiting
+from simulator.forecast_copy import Copy, OutOfTime, Snapshot, stated_run_time
+
+SECONDS = 10.0
+MOST_NAMED = 20
+_PASSING_OBSTACLES = (Code.BUDGET_SPENT, Code.BACKING_OFF)
+_LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+
+def forecast_start(snapshot: Snapshot, key: Key, seconds: float = SECONDS) -> Forecast:
+    """For a Workload of the snapshot. Raises OutOfTime if even the present takes over `seconds` to play."""
+    copy = Copy(snapshot, time.monotonic() + seconds)
+    copy.settle()
+    return _forecasts(copy, [key], snapshot.now)[0]
+
+
+def forecast_change(
+    snapshot: Snapshot, changes: Sequence[tuple[Kind, Body]], seconds: float = SECONDS
+) -> Effects:
+    """`changes` are objects as they would be stored. Raises OutOfTime rather than list half the effects."""
+    deadline = time.monotonic() + seconds
+    unchanged, changed = copies = Copy(snapshot, deadline), Copy(snapshot, deadline)
+    for copy in copies:
+        copy.settle()
+    for kind, body in changes:
+        changed.propose(kind, body)
+    changed.settle()
+    _play_out_evictions(copies)
+    effects = Effects(
+        at=_date(snapshot.now),
+        admitted=[Named(**_names(changed, key)) for key in changed.starts if key not in unchanged.starts],
+        displaced=[Named(**_names(unchanged, key)) for key in unchanged.starts if key not in changed.starts],
+        evicted=[
+            Eviction(**_names(changed, key), reason=run.outcome or "", message=run.message)
+            for key, run in changed.evictions.items()
+            if key not in unchanged.evictions
+        ],
+    )
+    proposed = (Key.of(body) for kind, body in changes if kind == WORKLOAD)
+    waiting = [key for key in proposed if _is_pending(changed.engine.state.workloads.get(key))]
+    for key in waiting:
+        changed.starts.pop(key, None)
+    effects.pending = _forecasts(changed, waiting, snapshot.now)
+    return effects
+
+
+def line_of(state: State, queue: str) -> list[Tracked]:
+    """A ClusterQueue's waiting Workloads, in the order in which they are offered room."""
+    line, rules = state.lines[queue], state.catalog.rules[queue]
+    usage_of = state.local_usage_in(rules) or (lambda _: 0.0)
+    places = sorted(
+        (usage_of(record.local_queue), turn, record)
+        for batch in line.batches.values()
+        for turn, record in batch.members.items()
+    )
+    senior = state.senior_of(queue) if rules.policy.backfill.enabled else None
+    first = [*sorted(line.holders, key=lambda each: each.rank), *([senior] if senior else [])]
+    return first + [record for _, _, record in places if record is not senior]
+
+
+def _play_out_evictions(copies: Sequence[Copy]) -> None:
+    """Until every victim has stopped and its room is taken, and to the same moment in each copy."""
+    for copy in copies:
+        while copy.is_stopping_any and copy.step():
+            pass
+    until = max(copy.now for copy in copies)
+    for copy in copies:
+        copy.advance_to(until)
+        copy.settle()
+
+
+def _is_pending(record: Tracked | None) -> bool:
+    return record is not None and not record.workload.holds(FINISHED) and (record.leaving or not record.grant)
+
+
+def _forecasts(copy: Copy, keys: Sequence[Key], at: float) -> list[Forecast]:
+    """Plays the copy on for as long as one of them may yet start."""
+    queues = {record.queue for key in keys if (record := copy.engine.state.workloads.get(key))}
+    state = copy.engine.state
+    lines = (line_of(state, queue) for queue in queues if queue and queue in state.catalog.rules)
+    positions = {record.key: place for line in lines for place, record in enumerate(line, 1)}
+    answers = {key: _standing(copy, key, at, positions.get(key)) for key in keys}
+    open_keys = [key for key, each in answers.items() if each.state == "Pending" and not each.no_estimate]
+    awaited, at_a_standstill = list(open_keys), False
+    with suppress(OutOfTime):
+        while awaited and not at_a_standstill:
+            if awaited[-1] in copy.starts:
+                awaited.pop()
+            else:
+                at_a_standstill = not copy.step()
+    for key in open_keys:
+        if key in copy.starts:
+            answers[key].start = _date(copy.starts[key])
+        else:
+            answers[key].no_estimate = _why_stuck(copy, key) if at_a_standstill else _limit_reached(copy)
+    return list(answers.values())
+
+
+def _standing(copy: Copy, key: Key, at: float, position: int | None) -> Forecast:
+    record = copy.engine.state.workloads.get(key)
+    answer = Forecast(**_names(copy, key), at=_date(at), state="Pending", position=position)
+    if key in copy.starts:
+        return answer
+    if record is None or record.workload.holds(FINISHED):
+        answer.state = "Finished"
+    elif record.admitted and not record.leaving and (admitted := record.workload.condition(ADMITTED)):
+        answer.state, answer.start = "Admitted", _date(admitted.last_transition_time)
+    elif reason := copy.engine.why_waiting(key):
+        answer.waiting = Waiting(code=reason.code, message=str(reason))
+        answer.no_estimate = _beyond_waiting(record, reason)
+    return answer
+
+
+def _beyond_waiting(record: Tracked, reason: Reason) -> NoEstimate | None:
+    if not reason.can_ever_fit:
+        return NoEstimate(code="NeverFits", message=str(reason))
+    if record.obstacle and reason.code not in _PASSING_OBSTACLES:
+        return NoEstimate(code="Blocked", message=str(reason))
+    return None
+
+
+def _limit_reached(copy: Copy) -> NoEstimate:
+    reached = format_time(min(copy.now, _LAST_MOMENT))
+    return NoEstimate(
+        code="LimitReached", message=f"It had not started by {reached}, where the forecast ran out of time"
+    )
+
+
+def _why_stuck(copy: Copy, key: Key) -> NoEstimate:
+    """Everything with a known end has ended, and it still waits."""
+    state = copy.engine.state
+    record = state.workloads.get(key)
+    reason = copy.engine.why_waiting(key) if record else None
+    if record is None or reason is None:
+        return NoEstimate(code="Blocked", message="It would be deleted, or get quota and then no nodes")
+    if final := _beyond_waiting(record, reason):
+        return final
+    rivals = [] if record.obstacle else _rivals(state, record, reason)
+    unstated = [str(each.key) for each in rivals if stated_run_time(each.workload) is None]
+    overran = [str(each.key) for each in rivals if stated_run_time(each.workload) is not None]
+    clauses = [
+        f"{what} {some_of(names)}"
+        for what, names in (("no run time is stated by", unstated), ("it has been overrun by", overran))
+        if names
+    ]
+    if not clauses:
+        return NoEstimate(code="Blocked", message=f"No end of a Workload would let it in. {reason}")
+    return NoEstimate(
+        code="UnknownRunTimes",
+        message=f"It waits for Workloads whose run time is unknown: {'; '.join(clauses)}",
+        without_run_time=unstated[:MOST_NAMED],
+        overran=overran[:MOST_NAMED],
+    )
+
+
+def _rivals(state: State, record: Tracked, reason: Reason) -> list[Tracked]:
+    """Those that hold a flavor of its queue: in its cohort tree, or anywhere if it lacks nodes."""
+    queue = state.catalog.rules[record.queue or ""]
+    tree: Iterable[str] = (node.name for node in queue.node.root.queues)
+    names = list(state.books.charged) if reason.code == Code.WAITING_FOR_NODES else tree
+    holders = (each for name in names for each in state.books.charged.get(name, ()))
+    return sorted(
+        (each for each in holders if each.grant and not queue.flavors.keys().isdisjoint(each.grant.flavors)),
+        key=lambda each: (each.queue != record.queue, each.key),
+    )
+
+
+def _names(copy: Copy, key: Key) -> dict[str, Any]:
+    record, body = copy.engine.state.workloads.get(key), copy.bodies[key]
+    owners = (each for each in body["metadata"].get("ownerReferences") or () if each.get("controller"))
+    ran_in = (run.grant.queue for run in copy.runs if run.key == key)
+    return key._asdict() | {
+        "owner": next((f"{each['kind']}/{each['name']}" for each in owners), None),
+        "cluster_queue": record.queue if record else next(ran_in, None),
+    }
+
+
+def _date(moment: float) -> datetime:
+    return datetime.fromtimestamp(min(moment, _LAST_MOMENT) // 1, UTC)

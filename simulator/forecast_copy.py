@@ -1,0 +1,208 @@
+"""A simulation that begins from stored objects, and in which each Workload runs as long as it states."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from admission import transitions
+from admission.conditions import ADMITTED, EVICTED
+from admission.decisions import Decision
+from admission.grants import Grant
+from admission.intake import KINDS
+from admission.policies import Policy
+from admission.reasons import Code
+from admission.timing import timing_of
+from admission.tracked import holds_quota
+from crds import kinds, labels
+from crds.configuration import Configuration
+from crds.gang_annotations import PodsToStop
+from crds.kinds import Body, Key, Kind
+from crds.merge_patch import difference
+from crds.time_policies import BackfillPolicy
+from crds.workload import Workload
+from simulator.simulation import FINISHED, Run, Simulation, _Job
+
+_SHRUNK, _EDITED = "Shrunk", "Edited"
+# The engine reads run times only under a policy that needs them.
+_READS_RUN_TIMES = Policy(backfill=BackfillPolicy(enabled=True))
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Stored bodies by kind, at one moment. A forecast never changes them."""
+
+    objects: Mapping[Kind, Sequence[Body]]
+    configuration: Configuration
+    now: float
+
+
+class OutOfTime(Exception):
+    """A forecast has computed for as long as it may."""
+
+    def __str__(self) -> str:
+        return "The forecast ran out of time before it had an answer: there is too much to play through."
+
+
+def stated_run_time(workload: Workload) -> float | None:
+    return timing_of(workload, 0, None, _READS_RUN_TIMES, 0).run_time
+
+
+class Copy(Simulation):
+    """A Workload that states no run time, or has overrun it, never ends. Any step may raise OutOfTime."""
+
+    def __init__(self, snapshot: Snapshot, deadline: float) -> None:
+        """`deadline` is by `time.monotonic`."""
+        super().__init__(snapshot.configuration, snapshot.now)
+        self.starts: dict[Key, float] = {}
+        """The first start of each Workload in the copy, apart from runs that were under way."""
+        self.evictions: dict[Key, Run] = {}
+        self.bodies: dict[Key, Body] = {}
+        """Each Workload as it came."""
+        self._deadline = deadline
+        self._under_way: set[Key] = set()
+        self._pods: defaultdict[Key, list[Key]] = defaultdict(list)
+        self._claims: defaultdict[Key, list[Body]] = defaultdict(list)
+        self._moved_at = snapshot.now
+        self._patience: float | None = None
+        self._load(snapshot.objects)
+
+    def propose(self, kind: Kind, body: Body) -> None:
+        """Add or replace an object. A Workload keeps the status that it has in the copy."""
+        key = Key.of(body)
+        if kind != kinds.WORKLOAD:
+            self.put(kind, body)
+        elif key not in self.bodies:
+            self._add_workload(body)
+        elif (job := self._jobs.get(key)) and (edit := difference(_written(job.body), _written(body))):
+            self._end_run(job, _EDITED)  # Its run time may have changed.
+            self._patch(job, edit)
+
+    def step(self) -> bool:
+        """Play the next moment at which something is due. False if waiting longer would change nothing."""
+        self._mind_the_time()
+        end, timer = self.next_end, self.engine.next_deadline
+        if end is None and (timer is None or not self._may_matter(timer)):
+            return False
+        self.advance_to(min(at for at in (end, timer) if at is not None))
+        self.settle()
+        return True
+
+    @property
+    def is_stopping_any(self) -> bool:
+        return bool(self.engine.state.books.leaving)
+
+    def _may_matter(self, timer: float) -> bool:
+        """Ageing and budgets tick for ever, so a standstill is played only until each has had its say."""
+        state = self.engine.state
+        if self._patience is None:
+            spans = (_longest_timer(queue.policy) for queue in state.catalog.rules.values())
+            turns = (meter.next_turn or 0 for meter in state.meters.values())
+            self._patience = max([self._moved_at + max(spans, default=0), *turns])
+        obstacles = (each.obstacle.code for each in state.workloads.values() if each.obstacle)
+        return timer <= self._patience or self.is_stopping_any or Code.BACKING_OFF in obstacles
+
+    def _load(self, objects: Mapping[Kind, Sequence[Body]]) -> None:
+        for kind in KINDS:
+            for body in objects.get(kind, ()) if kind != kinds.POD else ():
+                self._mind_the_time()
+                if kind == kinds.WORKLOAD:
+                    self._add_workload(body)
+                else:
+                    self.put(kind, body)
+        self._load_pods(objects.get(kinds.POD, ()), objects.get(kinds.RESOURCE_CLAIM, ()))
+
+    def _add_workload(self, body: Body) -> None:
+        key = Key.of(body)
+        self.bodies[key] = body
+        self.submit(body)
+        if holds_quota(workload := self._jobs[key].workload) and workload.holds(ADMITTED):
+            self._under_way.add(key)
+
+    def _load_pods(self, pods: Iterable[Body], claims: Iterable[Body]) -> None:
+        """Pods that are on their way out are left out: nothing in the copy would ever take them away."""
+        owners: dict[Key, Key | None] = {}
+        for pod in pods:
+            self._mind_the_time()
+            key, metadata = Key.of(pod), pod["metadata"]
+            owner = Key(key.namespace, (metadata.get("annotations") or {}).get(labels.WORKLOAD, ""))
+            job = self._jobs.get(owner)
+            if metadata.get("deletionTimestamp") or (job and not holds_quota(job.workload)):
+                owners[key] = None
+                continue
+            self.put(kinds.POD, pod)
+            owners[key] = owner
+            self._pods[owner].append(key)
+        for claim in claims:
+            namespace, reserved = Key.of(claim).namespace, (claim.get("status") or {}).get("reservedFor")
+            users = {owners.get(Key(namespace, each["name"]), Key("", "")) for each in reserved or ()}
+            for user in users:
+                if user:
+                    self._claims[user].append(claim)
+            if users == {None}:
+                self._deallocate(claim)
+
+    def _take_pods_away(self, workload: Key) -> None:
+        for pod in self._pods.pop(workload, ()):
+            self.remove(kinds.POD, pod)
+        for claim in self._claims.pop(workload, ()):
+            if not any(claim is each for kept in self._claims.values() for each in kept):
+                self._deallocate(claim)
+
+    def _deallocate(self, claim: Body) -> None:
+        self.put(kinds.RESOURCE_CLAIM, _written(claim))
+
+    def _mind_the_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+
+    def _store(self, decision: Decision) -> None:
+        self._mind_the_time()
+        super()._store(decision)
+
+    def _play_jobs(self) -> bool:
+        for key in list(self._unplayed):
+            job, record = self._jobs.get(key), self.engine.state.workloads.get(key)
+            order = PodsToStop.in_force(job.workload) if job and record and not record.writing else None
+            if job and order and not order.stopped and (answer := transitions.pods_stopped(job.workload)):
+                self._patch(job, answer)
+                self._take_pods_away(key)
+                super()._play_jobs()
+                return True
+        return super()._play_jobs()
+
+    def _start_run(self, job: _Job, grant: Grant, admitted_at: float) -> None:
+        key, stated = job.workload.key, stated_run_time(job.workload)
+        ends = stated is not None and admitted_at + stated >= self.now // 1
+        job.duration = stated if stated is not None and ends and not job.workload.holds(EVICTED) else math.inf
+        if key in self._under_way:
+            self._under_way.remove(key)
+        else:
+            self.starts.setdefault(key, admitted_at)
+        self._moved_at, self._patience = self.now, None
+        super()._start_run(job, grant, admitted_at)
+
+    def _end_run(self, job: _Job, outcome: str, message: str = "") -> None:
+        key, run = job.workload.key, job.run
+        super()._end_run(job, outcome, message)
+        self._moved_at, self._patience = self.now, None
+        if run and outcome not in (FINISHED, _EDITED):
+            self.evictions.setdefault(key, run)
+        if run and outcome in (_SHRUNK, _EDITED):
+            self._under_way.add(key)
+        elif outcome != _EDITED:
+            self._under_way.discard(key)
+            self._take_pods_away(key)
+
+
+def _written(body: Body) -> Body:
+    return {field: value for field, value in body.items() if field != "status"}
+
+
+def _longest_timer(policy: Policy) -> float:
+    ageing = policy.ageing
+    # With no cap all gain alike, so the order repeats itself after one step.
+    aged = ageing.every * (1 + (ageing.up_to or 0) // ageing.by) if ageing else 0
+    backfill = max(policy.backfill.reserve_after, policy.backfill.overrun_grace + 1)
+    return max(aged, backfill, policy.protection.minimum_run_time)
