@@ -7,7 +7,9 @@ import typer
 
 from cli import objects, running, workloads
 from cli.errors import CommandFailed
+from cli.forecast import forecast
 from cli.sandbox.command import sandbox
+from cli.simulate import simulate
 from cli.terminal import complain
 
 app = typer.Typer(
@@ -31,6 +33,8 @@ for _command in (
     workloads.ready,
     workloads.acknowledge,
     workloads.finish,
+    forecast,
+    simulate,
 ):
     app.command()(_command)
 

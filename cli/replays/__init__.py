@@ -1,0 +1,1 @@
+"""What `muster simulate` does with its flags."""

@@ -1,0 +1,150 @@
+"""Plays a trace on a setup, from its first submission until nothing more can happen."""
+
+import gc
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from crds import kinds
+from crds.kinds import Key
+from simulator.routing import Routing, Shape
+from simulator.simulation import FINISHED, Run
+from simulator.trace import Job, Trace
+
+CALENDAR_START = 1_704_067_200
+"""Second 0 of a trace without dates: a Monday and the first of a month, so that every budget starts whole."""
+FIRST_UNIX_TIME = 10**9
+MOST_EVICTIONS = 1000
+LONGEST_STANDSTILL = 62 * 86400
+"""Longer than any budget's period."""
+JOBS_PER_SWEEP = 500
+
+
+class Stretch(NamedTuple):
+    """One run of a job, in the trace's time base."""
+
+    start: float
+    job: int
+    end: float
+    completed: bool
+
+
+@dataclass
+class Outcome:
+    runs: list[Stretch] = field(default_factory=list)
+    unfinished: dict[int, str] = field(default_factory=dict)
+    """The reason for each job that never completed."""
+
+
+def replay(trace: Trace, routing: Routing, on_progress: Callable[[int], None] = lambda _: None) -> Outcome:
+    """`on_progress` is told how many jobs are done with."""
+    with _rare_collections():
+        return _Replay(trace, routing, on_progress).play()
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """The engine makes many short-lived objects and few cycles; looking for cycles often is wasted time."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000, 50, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+class _Replay:
+    def __init__(self, trace: Trace, routing: Routing, on_progress: Callable[[int], None]) -> None:
+        self._jobs, self._routing, self._on_progress = trace.jobs, routing, on_progress
+        first = math.ceil(trace.jobs[0].submit)
+        self._offset = 0 if first >= FIRST_UNIX_TIME else CALENDAR_START
+        self._simulation = routing.setup.start(first + self._offset)
+        self._idle = routing.setup.start(first + self._offset)
+        self._refusals: dict[Shape, str | None] = {}
+        self._evictions: Counter[Key] = Counter()
+        self._outcome, self._done = Outcome(), 0
+
+    def play(self) -> Outcome:
+        for number, job in enumerate(self._jobs):
+            self._submit(number, job)
+            if number % JOBS_PER_SWEEP == 0:
+                self._sweep()
+        self._play_out()
+        self._outcome.runs.sort()
+        return self._outcome
+
+    def _submit(self, number: int, job: Job) -> None:
+        if job.gpus == 0:
+            self._done += 1
+            self._outcome.runs.append(Stretch(job.submit, number, job.submit + job.duration, True))
+        elif reason := self._refusal(job):
+            self._outcome.unfinished[number] = reason
+        else:
+            # Kubernetes keeps times in whole seconds, so the engine hears of things at the next one.
+            now = math.ceil(job.submit) + self._offset
+            self._simulation.advance_to(now)
+            self._simulation.submit(self._routing.workload(number, job, now), math.ceil(job.duration))
+
+    def _refusal(self, job: Job) -> str | None:
+        """Why it would not start even on an idle cluster. In a strict queue it would block all behind it."""
+        shape = self._routing.shape(job)
+        if shape not in self._refusals:
+            body = self._routing.workload(len(self._refusals), job, self._idle.now)
+            self._idle.submit(body)
+            self._idle.settle()
+            key = Key.of(body)
+            reason = self._idle.engine.why_waiting(key)
+            self._refusals[shape] = str(reason) if reason else None
+            self._idle.remove(kinds.WORKLOAD, key)
+            self._idle.settle()
+        return self._refusals[shape]
+
+    def _play_out(self) -> None:
+        simulation = self._simulation
+        last_busy = simulation.now
+        while True:
+            simulation.settle()
+            self._sweep()
+            simulation.settle()
+            if (moment := simulation.next_end) is not None:
+                last_busy = moment
+            elif not (waiting := simulation.waiting):
+                return self._sweep()
+            elif (
+                moment := simulation.engine.next_deadline
+            ) is None or moment > last_busy + LONGEST_STANDSTILL:
+                reason = simulation.engine.why_waiting(waiting[0])
+                self._give_up(waiting[0], str(reason or "It holds quota, but was never admitted"))
+                continue
+            simulation.advance_to(max(moment, simulation.now + 1))
+
+    def _sweep(self) -> None:
+        """Keep only a small record of each run that has ended."""
+        runs = self._simulation.runs
+        ended = [run for run in runs if run.end is not None]
+        runs[:] = [run for run in runs if run.end is None]
+        for run in ended:
+            self._keep(run)
+        for run in ended:
+            if self._evictions[run.key] >= MOST_EVICTIONS:
+                self._give_up(run.key, f"It was evicted {MOST_EVICTIONS} times, last of all: {run.message}")
+        self._on_progress(self._done + len(self._outcome.unfinished))
+
+    def _keep(self, run: Run) -> None:
+        assert run.end is not None
+        number, start = int(run.key.name), run.start - self._offset
+        if run.outcome == FINISHED:
+            self._done += 1
+            self._evictions.pop(run.key, None)
+            self._outcome.runs.append(Stretch(start, number, start + self._jobs[number].duration, True))
+        else:
+            self._evictions[run.key] += 1
+            self._outcome.runs.append(Stretch(start, number, run.end - self._offset, False))
+
+    def _give_up(self, key: Key, reason: str) -> None:
+        self._evictions.pop(key, None)
+        self._outcome.unfinished[int(key.name)] = reason
+        self._simulation.remove(kinds.WORKLOAD, key)

@@ -1,0 +1,145 @@
+"""Turns a trace's jobs into Workloads of one setup: their queue, accelerator and pods."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from admission.queue_rules import QueueRules
+from admission.reasons import some_of
+from crds import kinds
+from crds.accelerators import is_accelerator, is_tpu
+from crds.core import Node
+from crds.errors import InvalidInput, Problem, shown
+from crds.gang_annotations import RUN_TIME
+from crds.kinds import Body, Key
+from crds.meta import format_time
+from crds.quantity import to_units
+from crds.queues import LocalQueue
+from crds.registry import parse_as
+from quota.tree import QuotaNode
+from simulator.setups import GPU, Setup
+from simulator.trace import Job, Trace
+
+
+class Shape(NamedTuple):
+    """All that decides whether a job can ever start."""
+
+    queue: Key
+    resource: str
+    gpus: int
+    pods: int
+
+
+class Routing:
+    def __init__(self, setup: Setup, trace: Trace) -> None:
+        """Raises InvalidInput if a tenant has no queue."""
+        self.setup = setup
+        catalog = setup.start(0).engine.state.catalog
+        self._rules = catalog.rules
+        self.queues = _queues_of(
+            {job.tenant for job in trace.jobs}, list(catalog.local_queues()), trace.source
+        )
+        self._defaults = {
+            tenant: _accelerator_of(self._rules.get(queue.spec.cluster_queue))
+            for tenant, queue in self.queues.items()
+        }
+        self._keys = {tenant: queue.key for tenant, queue in self.queues.items()}
+        self._resources = {job.resource or self._defaults[job.tenant] for job in trace.jobs if job.gpus}
+        nodes = [parse_as(Node, body) for (kind, _), body in setup.objects.items() if kind == kinds.NODE]
+        self._node_sizes = {name: [_size(node, name) for node in nodes] for name in self._resources}
+        self._quota_nodes = {each for queue in self._rules.values() for each in queue.node.root.walk()}
+        self._specs: dict[tuple[Shape, int], Body] = {}
+
+    @property
+    def capacity(self) -> int:
+        """The quota for the trace's accelerators or, if pods are placed and the nodes have fewer, theirs."""
+        quota = sum(map(self._nominal, self._quota_nodes))
+        placed = all(queue.places_pods for queue in self._rules.values())
+        return min(quota, sum(map(sum, self._node_sizes.values()))) if placed else quota
+
+    @property
+    def entitlements(self) -> dict[str, float]:
+        """Each ClusterQueue's part of all queues' nominal quota or, if they have none, of their weights."""
+        nodes = {name: queue.node for name, queue in sorted(self._rules.items())}
+        parts = {name: float(self._nominal(node)) for name, node in nodes.items()}
+        if not any(parts.values()):
+            parts = {name: float(node.weight) for name, node in nodes.items()}
+        return {name: part / (sum(parts.values()) or 1) for name, part in parts.items()}
+
+    def _nominal(self, node: QuotaNode) -> int:
+        return sum(limits.nominal for pair, limits in node.limits.items() if pair.resource in self._resources)
+
+    def shape(self, job: Job) -> Shape:
+        return Shape(self._keys[job.tenant], job.resource or self._defaults[job.tenant], job.gpus, job.pods)
+
+    def workload(self, number: int, job: Job, now: float) -> Body:
+        """It is named by its number, so that any job name will do and ties go by the trace's order."""
+        shape, name = self.shape(job), f"{number:09}"
+        if (spec := self._specs.get((shape, job.priority))) is None:
+            spec = {"queueName": shape.queue.name, "priority": job.priority, "podSets": self._pod_sets(shape)}
+            self._specs[shape, job.priority] = spec
+        metadata: Body = {
+            "namespace": shape.queue.namespace,
+            "name": name,
+            "uid": name,
+            "creationTimestamp": format_time(now),
+        }
+        if job.stated is not None:
+            metadata["annotations"] = {RUN_TIME: str(math.ceil(job.stated))}
+        return {"metadata": metadata, "spec": spec}
+
+    def _pod_sets(self, shape: Shape) -> list[Body]:
+        if shape.pods and shape.gpus % shape.pods == 0:
+            each = shape.gpus // shape.pods
+        else:
+            each = self.setup.gpus_per_pod or max(self._node_sizes[shape.resource], default=0) or shape.gpus
+        whole, rest = divmod(shape.gpus, each)
+        parts = [(count, gpus) for count, gpus in ((whole, each), (1, rest)) if count and gpus]
+        return [
+            {"name": name, "count": count, "template": _template(shape.resource, gpus)}
+            for name, (count, gpus) in zip(("main", "rest"), parts, strict=False)
+        ]
+
+
+def _template(resource: str, gpus: int) -> Body:
+    container = {"name": "main", "resources": {"requests": {resource: str(gpus)}}}
+    toleration = {"key": resource, "operator": "Exists", "effect": "NoSchedule"}
+    return {"spec": {"containers": [container], "tolerations": [toleration]}}
+
+
+def _size(node: Node, resource: str) -> int:
+    amount = node.status.allocatable.get(resource)
+    return to_units(resource, amount.value) if amount else 0
+
+
+def _accelerator_of(queue: QueueRules | None) -> str:
+    covered = [pair.resource for pair in queue.node.limits if is_accelerator(pair.resource)] if queue else []
+    return min(covered, key=lambda name: (name != GPU, is_tpu(name)), default=GPU)
+
+
+def _queues_of(tenants: Iterable[str], queues: list[LocalQueue], source: str) -> dict[str, LocalQueue]:
+    found = {tenant: _matching(tenant, queues) for tenant in sorted(tenants)}
+    problems = []
+    for tenant, matches in found.items():
+        if len(matches) != 1:
+            names = some_of([str(queue.key) for queue in matches or queues])
+            problem = f"matches {len(matches) or 'no'} LocalQueue{'s' if matches else ''}"
+            fix = f"use one of {names}" if names else "add a LocalQueue to the manifests"
+            problems.append(Problem(f"tenant {shown(tenant)}", problem, fix, source))
+    if problems:
+        raise InvalidInput(problems[:10])
+    return {tenant: matches[0] for tenant, matches in found.items()}
+
+
+def _matching(tenant: str, queues: list[LocalQueue]) -> list[LocalQueue]:
+    name = tenant.casefold()
+    in_namespace = [queue for queue in queues if queue.key.namespace == name]
+    choices = (
+        queues if len(queues) == 1 else [],
+        [queue for queue in queues if str(queue.key) == name],
+        [queue for queue in in_namespace if queue.key.name == name],
+        [queue for queue in queues if queue.key.name == name],
+        [queue for queue in in_namespace if queue.key.name == "default"],
+        in_namespace,
+    )
+    return next((each for each in choices if each), [])

@@ -1,0 +1,64 @@
+"""The jobs to replay, wherever they came from."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Job(NamedTuple):
+    name: str
+    submit: float
+    duration: float
+    gpus: int
+    tenant: str = ""
+    priority: int = 0
+    stated: float | None = None
+    """The run time that the engine is told."""
+    pods: int = 0
+    """How many pods share the GPUs. With 0, the nodes' size decides."""
+    resource: str = ""
+    """The accelerator. If empty, its queue decides."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    source: str
+    jobs: list[Job]
+    """In order of submission, each with a name of its own."""
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, source: str, jobs: Iterable[Job], notes: Iterable[str] = ()) -> "Trace":
+        """Jobs submitted at the same moment keep their order."""
+        ordered, notes = sorted(jobs, key=lambda job: job.submit), list(notes)
+        if renamed := _rename_repeats(ordered):
+            notes.append(f"Jobs that repeat a name, and have #2, #3 and so on added to it: {renamed:,}.")
+        if idle := sum(job.gpus == 0 for job in ordered):
+            notes.append(f"Jobs that ask for no GPU, start at once and count in no wait: {idle:,}.")
+        return cls(source, ordered, tuple(notes))
+
+    def overstated(self, factor: float, seed: int) -> "Trace":
+        """Each job states its duration times a number drawn evenly from 1 to `factor`."""
+        draw = random.Random(seed).uniform
+        return replace(
+            self,
+            jobs=[job._replace(stated=job.duration * draw(1, factor)) for job in self.jobs],
+            notes=(*self.notes, f"Run times are overstated up to {factor:g} times, with seed {seed}."),
+        )
+
+    def without_run_times(self) -> "Trace":
+        jobs = [job._replace(stated=None) for job in self.jobs]
+        return replace(self, jobs=jobs, notes=(*self.notes, "No job states a run time."))
+
+
+def _rename_repeats(jobs: list[Job]) -> int:
+    given, seen = {job.name for job in jobs}, Counter[str]()
+    for index, job in enumerate(jobs):
+        seen[job.name] += 1
+        if seen[job.name] > 1:
+            while (name := f"{job.name}#{seen[job.name]}") in given:
+                seen[job.name] += 1
+            jobs[index] = job._replace(name=name)
+    return len(jobs) - len(given)

@@ -1,0 +1,114 @@
+"""A trace from a CSV file."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from admission.reasons import some_of
+from crds.errors import InvalidInput, Problem, refusal, shown
+from simulator.cells import Notation
+from simulator.sheet import TIMES, Sheet, read_sheet
+from simulator.trace import Job, Trace
+
+PROBLEMS_SHOWN = 10
+LONGEST_RUN = 10 * 366 * 86400
+EARLIEST, LATEST = -(10**9), 10**10
+MOST_GPUS = 10**7
+_NOTHING = ("", "-", "na", "n/a", "nan", "null", "none", "unlimited")
+
+V = TypeVar("V")
+
+
+def read_trace(data: bytes, source: str) -> Trace:
+    """Raises InvalidInput, with the first few bad lines."""
+    sheet = read_sheet(data, source)
+    reader, jobs, problems = _RowReader(sheet), [], list[Problem]()
+    for line, cells in sheet.rows:
+        try:
+            jobs.append(reader.job(cells, f"job-{len(jobs) + 1}"))
+        except InvalidInput as invalid:
+            problems += (replace(each, source=source, subject=f"line {line}") for each in invalid.problems)
+            if len(problems) >= PROBLEMS_SHOWN:
+                break
+    if problems or not jobs:
+        raise InvalidInput(problems or [Problem("", "has no jobs", "add a row for each job", source)])
+    unused = [f"Columns that were not used: {some_of(sheet.unused)}."] if sheet.unused else []
+    return Trace.of(source, jobs, unused)
+
+
+class _RowReader:
+    def __init__(self, sheet: Sheet) -> None:
+        self._columns, self._width = sheet.columns, len(sheet.header)
+        places = [column.place for name, column in sheet.columns.items() if name in TIMES]
+        cells = (_plain(row[place]) for _, row in sheet.rows for place in places if place < len(row))
+        self._notation = Notation(cells, sheet.separator)
+        self._dated: bool | None = None
+
+    def job(self, cells: list[str], default_name: str) -> Job:
+        if any(cells[self._width :]):
+            raise refusal(
+                f"has {len(cells)} cells, but the header has {self._width}",
+                "put quotation marks around a cell that holds the separator",
+            )
+        submit = self._read(cells, "submit_s", self._moment)
+        duration = self._read(cells, "duration_s", self._duration)
+        stated = None if "stated_s" in self._columns else duration
+        if self._text(cells, "stated_s").casefold() not in _NOTHING:
+            stated = self._read(cells, "stated_s", self._duration)
+        ranked = self._text(cells, "priority").casefold() not in _NOTHING
+        return Job(
+            self._text(cells, "job") or default_name,
+            submit,
+            duration,
+            self._read(cells, "gpus", lambda cell, _: self._whole(cell, 0, MOST_GPUS)),
+            sys.intern(self._text(cells, "tenant")),
+            self._read(cells, "priority", lambda cell, _: self._whole(cell, -(2**31), 2**31 - 1))
+            if ranked
+            else 0,
+            stated,
+        )
+
+    def _text(self, cells: list[str], name: str) -> str:
+        column = self._columns.get(name)
+        return cells[column.place] if column and column.place < len(cells) else ""
+
+    def _read(self, cells: list[str], name: str, parse: Callable[[str, float], V]) -> V:
+        column = self._columns[name]
+        try:
+            if not (cell := _plain(self._text(cells, name))):
+                raise refusal("is empty", "fill it in, or remove the row")
+            return parse(cell, column.unit)
+        except InvalidInput as invalid:
+            raise InvalidInput(replace(each, field=column.title) for each in invalid.problems) from None
+
+    def _moment(self, cell: str, unit: float) -> float:
+        number = self._notation.number(cell)
+        seconds = self._notation.date(cell) if number is None else round(number * unit, 6)
+        if self._dated is None:
+            self._dated = number is None
+        if self._dated != (number is None):
+            above = "dates" if self._dated else "numbers"
+            raise refusal(f"{shown(cell)} follows rows with {above}", "write all times the same way")
+        if not EARLIEST <= seconds <= LATEST:
+            raise refusal(
+                f"{shown(cell)} is out of range", "if it is in milliseconds, use the title submit_ms"
+            )
+        return seconds
+
+    def _duration(self, cell: str, unit: float) -> float:
+        seconds = round(self._notation.duration(cell, unit), 6)
+        if not 0 <= seconds <= LONGEST_RUN:
+            raise refusal(f"{shown(cell)} is not between 0 and 10 years", "correct it, or remove the row")
+        return seconds
+
+    def _whole(self, cell: str, least: int, most: int) -> int:
+        number = self._notation.number(cell)
+        if number is None or not least <= number <= most or number % 1:
+            raise refusal(f"{shown(cell)} is not a whole number from {least} to {most}", "correct it")
+        return int(number)
+
+
+def _plain(cell: str) -> str:
+    """With every kind of space as one plain space, and without a spreadsheet's mark for text."""
+    return " ".join(cell.removeprefix("'").split())
