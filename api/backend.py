@@ -12,6 +12,7 @@ from controller.stores.port import NotFound, Store
 from controller.stores.sql import Applied, Lookup
 from crds.configuration import Configuration
 from crds.kinds import Body, Key, Kind
+from ledger.location import Location
 
 ApplyAll = Callable[[list[tuple[Kind, Body]], Callable[[Lookup], None]], Awaitable[list[Applied]]]
 
@@ -22,6 +23,7 @@ class Backend:
     apply_all: ApplyAll
     """Writes many objects in one transaction: the one need that the store port does not meet."""
     is_ready: Callable[[], bool]
+    ledger: Location
     configuration: Configuration = field(default_factory=Configuration)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 

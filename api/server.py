@@ -17,8 +17,12 @@ from controller.core import Controller
 from controller.follower import Followers
 from controller.jobs.frameworks import enabled_adapters
 from controller.jobs.reconciler import JobReconciler
+from controller.recording.recorder import Recorder
 from controller.stores.sql import open_sql
 from crds.configuration import Configuration
+from ledger import DEFAULT_RETENTION_DAYS
+from ledger.location import Location
+from ledger.writer import LedgerWriter
 
 _HOST = "127.0.0.1"
 _DRAIN_SECONDS = 3
@@ -58,7 +62,11 @@ class Server:
 
 @asynccontextmanager
 async def embedded_server(
-    folder: Path, port: int, token: str | None, configuration: Configuration
+    folder: Path,
+    port: int,
+    token: str | None,
+    configuration: Configuration,
+    retention_days: int = DEFAULT_RETENTION_DAYS,
 ) -> AsyncIterator[Server]:
     """Serves on loopback, from when the stored objects are loaded until the block ends."""
     with _listen(port) as listener:
@@ -67,9 +75,17 @@ async def embedded_server(
             followers = Followers(store)
             controller = Controller(store, followers, _for_runners(configuration), post_events=False)
             adapters = enabled_adapters(configuration)
-            jobs = JobReconciler(store, followers, controller.events, configuration, adapters, embedded=True)
+            ledger = Location(folder)
+            recorder = Recorder(followers, LedgerWriter(ledger, retention_days))
+            jobs = JobReconciler(
+                store, followers, controller.events, configuration, adapters, embedded=True, recorder=recorder
+            )
             backend = Backend(
-                store, store.apply, lambda: controller.ready.is_set() and followers.healthy, configuration
+                store,
+                store.apply,
+                lambda: controller.ready.is_set() and followers.healthy,
+                ledger,
+                configuration,
             )
             http = _http_server(backend, token)
             serving = asyncio.create_task(http.serve([listener]), name="HTTP server")
@@ -77,6 +93,7 @@ async def embedded_server(
                 asyncio.create_task(followers.run(), name="watch on the store"),
                 asyncio.create_task(controller.run(), name="controller"),
                 asyncio.create_task(jobs.run(), name="job reconciler"),
+                asyncio.create_task(recorder.run(), name="usage recorder"),
             ]
             server = Server(f"http://{_HOST}:{listener.getsockname()[1]}", token, [serving, *deciding])
             try:

@@ -6,7 +6,12 @@ from typing import Annotated
 
 import typer
 
+from ledger import DEFAULT_RETENTION_DAYS
+
 ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A Kueue Configuration file.")]
+RetentionDays = Annotated[
+    int, typer.Option(metavar="N", min=0, help="How long the ledger keeps ended runs; 0 is for ever.")
+]
 
 
 def demo() -> None:
@@ -20,6 +25,7 @@ def serve(
     data: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the database; made if missing.")],
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8470,
     config: ConfigFile = None,
+    retention_days: RetentionDays = DEFAULT_RETENTION_DAYS,
 ) -> None:
     """Run without a cluster, with a REST API on loopback.
 
@@ -27,7 +33,7 @@ def serve(
     """
     from cli.services import run_server
 
-    run_server(data, port, config)
+    run_server(data, port, config, retention_days)
 
 
 def controller(
@@ -35,11 +41,20 @@ def controller(
         Path | None, typer.Option(metavar="FILE", help="The cluster's kubeconfig; not needed in a pod.")
     ] = None,
     config: ConfigFile = None,
+    database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="MUSTER_DATABASE",
+            help="The usage ledger: PostgreSQL, or a SQLite file. Else a file in the state folder.",
+        ),
+    ] = None,
+    retention_days: RetentionDays = DEFAULT_RETENTION_DAYS,
 ) -> None:
     """Run on a Kubernetes cluster."""
     from cli.services import run_controller
 
-    run_controller(kubeconfig, config)
+    run_controller(kubeconfig, config, database, retention_days)
 
 
 def crds() -> None:

@@ -16,38 +16,48 @@ from crds.errors import InvalidInput
 log = logging.getLogger("muster")
 
 
-def run_controller(kubeconfig: Path | None, config: Path | None) -> None:
-    from controller.cluster import run_on_cluster
+def run_controller(
+    kubeconfig: Path | None, config: Path | None, database: str | None, retention_days: int
+) -> None:
+    from controller.cluster import LedgerSettings, run_on_cluster
     from controller.lease import LeaseLost
+    from ledger.database import UnusableDatabase
+    from ledger.location import Location
 
     _start_logging()
     try:
-        asyncio.run(run_on_cluster(kubeconfig, _configuration(config)))
+        ledger = LedgerSettings(Location(database) if database else None, retention_days)
+    except UnusableDatabase as error:
+        raise CommandFailed(f"--database: {error}", Exit.BAD_INPUT) from None
+    try:
+        asyncio.run(run_on_cluster(kubeconfig, _configuration(config), ledger))
     except (StoreError, LeaseLost, OSError) as error:
         raise CommandFailed(str(error)) from None
 
 
-def run_server(folder: Path, port: int, config: Path | None) -> None:
+def run_server(folder: Path, port: int, config: Path | None, retention_days: int) -> None:
     from api.server import ServerFailed
     from ledger.database import UnusableDatabase
 
     _start_logging()
     try:
-        asyncio.run(_serve(folder, port, Settings().bearer_token(), _configuration(config)))
+        asyncio.run(_serve(folder, port, Settings().bearer_token(), _configuration(config), retention_days))
     except (ServerFailed, UnusableDatabase, StoreError, OSError) as error:
         if isinstance(error, ServerFailed) and error.__cause__:
             log.error("%s", error, exc_info=error.__cause__)
         raise CommandFailed(str(error)) from None
 
 
-async def _serve(folder: Path, port: int, token: str | None, configuration: Configuration) -> None:
+async def _serve(
+    folder: Path, port: int, token: str | None, configuration: Configuration, retention_days: int
+) -> None:
     from api.server import embedded_server
     from api.tokens import token_file
 
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    async with embedded_server(folder, port, token, configuration) as server:
+    async with embedded_server(folder, port, token, configuration, retention_days) as server:
         say(f"Muster is serving at {server.url}. To use it:\n  export MUSTER_URL={server.url}")
         if token is None:
             say(f'  export MUSTER_TOKEN="$(cat {shlex.quote(str(token_file(folder).resolve()))})"')

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import re
 import signal
+from dataclasses import dataclass
 from pathlib import Path
 
 from controller.core import Controller
@@ -11,21 +13,38 @@ from controller.follower import Followers
 from controller.integrations import Integrations
 from controller.jobs.watch import watch_jobs
 from controller.lease import holding_lease
+from controller.recording.recorder import Recorder
 from controller.state_folder import state_folder
 from controller.stores.kubernetes import KubernetesStore, open_kubernetes
 from controller.stores.port import KindNotServed, NotFound
 from controller.webhooks.server import serve_webhooks
 from crds.configuration import Configuration
 from crds.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD, Key, Kind
+from ledger.location import Location
+from ledger.writer import LedgerWriter
 
 log = logging.getLogger(__name__)
 
 _ESSENTIAL_KINDS = (RESOURCE_FLAVOR, CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD)
 
 
-async def run_on_cluster(kubeconfig: Path | None, configuration: Configuration) -> None:
+@dataclass(frozen=True, slots=True)
+class LedgerSettings:
+    location: Location | None
+    retention_days: int
+
+    def writer_for(self, server: str) -> LedgerWriter:
+        """Without a location, the cluster's address names a file in the state folder."""
+        name = re.sub(r"[^\w.-]+", "_", server.partition("://")[2].rpartition("@")[2]).strip("_")
+        location = self.location or Location(state_folder() / "ledgers" / f"{name[-200:]}.db")
+        return LedgerWriter(location, self.retention_days)
+
+
+async def run_on_cluster(
+    kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings
+) -> None:
     """Run until SIGTERM or SIGINT. Raises StoreError or LeaseLost, with a message fit for the user."""
-    serving = asyncio.create_task(_serve(kubeconfig, configuration))
+    serving = asyncio.create_task(_serve(kubeconfig, configuration, ledger))
     for number in (signal.SIGTERM, signal.SIGINT):
         with contextlib.suppress(NotImplementedError):  # On Windows, Ctrl+C cancels this task instead.
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
@@ -33,7 +52,7 @@ async def run_on_cluster(kubeconfig: Path | None, configuration: Configuration) 
         await serving
 
 
-async def _serve(kubeconfig: Path | None, configuration: Configuration) -> None:
+async def _serve(kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings) -> None:
     async with open_kubernetes(kubeconfig) as store:
         await _require_crds(store)
         configured = "namespace" in configuration.model_fields_set
@@ -41,7 +60,7 @@ async def _serve(kubeconfig: Path | None, configuration: Configuration) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(serve_webhooks(store, configuration, namespace))
-                tasks.create_task(_lead(store, kubeconfig, configuration, namespace))
+                tasks.create_task(_lead(store, kubeconfig, configuration, namespace, ledger))
         except ExceptionGroup as failures:
             # The first failure cancelled the other tasks; it is the one to report.
             first: BaseException = failures
@@ -51,18 +70,25 @@ async def _serve(kubeconfig: Path | None, configuration: Configuration) -> None:
 
 
 async def _lead(
-    store: KubernetesStore, kubeconfig: Path | None, configuration: Configuration, namespace: str
+    store: KubernetesStore,
+    kubeconfig: Path | None,
+    configuration: Configuration,
+    namespace: str,
+    ledger: LedgerSettings,
 ) -> None:
     async with holding_lease(store, configuration.leader_election, namespace, state_folder()):
-        await _control(store, kubeconfig, configuration)
+        await _control(store, kubeconfig, configuration, ledger)
 
 
-async def _control(store: KubernetesStore, kubeconfig: Path | None, configuration: Configuration) -> None:
+async def _control(
+    store: KubernetesStore, kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings
+) -> None:
     followers = Followers(store)
     controller = Controller(store, followers, configuration)
-    integrations = Integrations(store, followers, controller.events, configuration)
+    recorder = Recorder(followers, ledger.writer_for(store.server))
+    integrations = Integrations(store, followers, controller.events, configuration, recorder)
     async with asyncio.TaskGroup() as tasks:
-        for part in (followers, controller, integrations):
+        for part in (followers, controller, integrations, recorder):
             tasks.create_task(part.run())
         await controller.ready.wait()
         log.info("Admitting on %s", store.server)

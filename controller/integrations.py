@@ -10,18 +10,24 @@ from controller.jobs.reconciler import JobReconciler
 from controller.native.reconciler import NativeIntegration
 from controller.pods.reconciler import PodReconciler
 from controller.provisioning.reconciler import ProvisioningReconciler
+from controller.recording.recorder import Recorder
 from controller.stores.port import Store
 from crds.configuration import Configuration
 
 
 class Integrations:
     def __init__(
-        self, store: Store, followers: Followers, events: EventRecorder, configuration: Configuration
+        self,
+        store: Store,
+        followers: Followers,
+        events: EventRecorder,
+        configuration: Configuration,
+        recorder: Recorder,
     ) -> None:
         self.adapters = enabled_adapters(configuration)
-        self.jobs = JobReconciler(store, followers, events, configuration, self.adapters)
+        self.jobs = JobReconciler(store, followers, events, configuration, self.adapters, recorder=recorder)
         native = NativeIntegration(store, followers, events, configuration)
-        pods = PodReconciler(store, followers, events, configuration, native.sources)
+        pods = PodReconciler(store, followers, events, configuration, native.sources, recorder)
         self._parts = (
             self.jobs,
             pods,

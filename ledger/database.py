@@ -16,7 +16,7 @@ LOCK_FILE = "muster.lock"
 
 
 class UnusableDatabase(Exception):
-    """The data folder cannot be used. The message says why and what to do."""
+    """The data folder or database cannot be used. The message says why and what to do."""
 
 
 @contextmanager
@@ -26,9 +26,9 @@ def open_database(folder: Path) -> Iterator[Engine]:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             stack.enter_context(FileLock(folder / LOCK_FILE, timeout=0, thread_local=False))
-            engine = _sqlite_engine(path)
+            engine = sqlite_engine(path)
             stack.callback(engine.dispose)
-            _prepare(engine)
+            prepare(engine)
         except Timeout:
             raise UnusableDatabase(
                 f"{folder} is in use by another Muster process; stop that one or choose another folder"
@@ -48,7 +48,7 @@ def open_database(folder: Path) -> Iterator[Engine]:
         yield engine
 
 
-def _sqlite_engine(path: Path) -> Engine:
+def sqlite_engine(path: Path, *, writes: bool = True) -> Engine:
     engine = create_engine(URL.create("sqlite", database=str(path)))
 
     @event.listens_for(engine, "connect")
@@ -59,14 +59,18 @@ def _sqlite_engine(path: Path) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
+        # The store and the ledger share a file. A transaction that read before it took the lock would fail
+        # if the other had written meanwhile.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     return engine
 
 
-def _prepare(engine: Engine) -> None:
+def prepare(engine: Engine) -> None:
     with engine.begin() as connection:
         upgrade(connection)
+    if engine.dialect.name != "sqlite":
+        return
     # This changes the file, so it waits until the file is known to be ours to change.
     with closing(engine.raw_connection()) as raw, closing(raw.cursor()) as cursor:
         cursor.execute("PRAGMA journal_mode = WAL")

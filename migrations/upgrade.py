@@ -13,14 +13,21 @@ class UnknownRevision(Exception):
     """The database is at a revision that this release does not have."""
 
 
-def upgrade(connection: Connection) -> None:
+def upgrade(connection: Connection, revision: str = "head") -> None:
     """Run the missing revisions inside the caller's transaction."""
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    scripts = ScriptDirectory.from_config(config)
+    if not is_current(connection):
+        command.upgrade(_config(connection), revision)
+
+
+def is_current(connection: Connection) -> bool:
+    scripts = ScriptDirectory.from_config(_config(connection))
     current = MigrationContext.configure(connection).get_current_revision()
-    if current == scripts.get_current_head():
-        return
     if current is not None and current not in {script.revision for script in scripts.walk_revisions()}:
         raise UnknownRevision(current)
-    command.upgrade(config, "head")
+    return current == scripts.get_current_head()
+
+
+def _config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    return config

@@ -19,6 +19,7 @@ from controller.jobs.ownership import JobRef, prebuilt_key
 from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
 from controller.jobs.surroundings import Surroundings
 from controller.jobs.work_queue import WorkQueue
+from controller.recording.recorder import Recorder
 from controller.stores.port import (
     AlreadyExists,
     Change,
@@ -56,8 +57,10 @@ class JobReconciler:
         adapters: Sequence[JobAdapter],
         *,
         embedded: bool = False,
+        recorder: Recorder | None = None,
     ) -> None:
         self._store, self._followers, self._events = store, followers, events
+        self._recorder = recorder
         self._adapters = {adapter.kind: adapter for adapter in adapters}
         self._known = Known(self._adapters)
         self._around = Surroundings.following(followers, configuration, self._on_surroundings)
@@ -174,6 +177,8 @@ class JobReconciler:
             case Notice():
                 self._notify(ref, step)
                 return None
+        if self._recorder and (delay := self._recorder.delay_for(step)):
+            return delay
         await self._write(ref, step)
         if step.notice:
             self._notify(ref, step.notice)

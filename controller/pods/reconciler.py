@@ -21,6 +21,7 @@ from controller.pods.parents import FRAMEWORK_OF, GANGS
 from controller.pods.roster import GroupRef, Roster
 from controller.pods.sources import Plan, Source
 from controller.pods.steps import EditPod, Step, StopPod
+from controller.recording.recorder import Recorder
 from controller.stores.port import AlreadyExists, Conflict, NotFound, Rejected, Store, StoreError
 from crds import kinds
 from crds.configuration import Configuration
@@ -43,8 +44,10 @@ class PodReconciler:
         events: EventRecorder,
         configuration: Configuration,
         sources: Sequence[Source] = (),
+        recorder: Recorder | None = None,
     ) -> None:
         self._store, self._followers, self._events = store, followers, events
+        self._recorder = recorder
         self._around = around = Surroundings.following(followers, configuration, self._on_surroundings)
         self._queue: WorkQueue[GroupRef] = WorkQueue()
         enabled = [gangs for gangs in GANGS if is_enabled(FRAMEWORK_OF[gangs.kind], around)]
@@ -88,7 +91,7 @@ class PodReconciler:
         while True:
             ref = await self._queue.take()
             try:
-                await self._advance(ref)
+                again_in = await self._advance(ref)
             except Exception as error:  # One group that cannot be handled must not stop the others.
                 if not isinstance(error, Conflict | NotFound | AlreadyExists):
                     log.warning(
@@ -96,10 +99,13 @@ class PodReconciler:
                     )
                 self._queue.failed(ref)
             else:
-                self._queue.done(ref)
+                self._queue.done(ref, again_in)
 
-    async def _advance(self, ref: GroupRef) -> None:
-        """Take one round of steps. Each write comes back as a change, which queues the group again."""
+    async def _advance(self, ref: GroupRef) -> float | None:
+        """Take one round of steps. Each write comes back as a change, which queues the group again.
+
+        Returns how soon to look again, if the steps must wait for the ledger.
+        """
         # A write that failed may have landed: a pod that seems gated could be running.
         while self._doubted.get(ref):
             await self._read_back(*self._doubted[ref][-1])
@@ -109,14 +115,17 @@ class PodReconciler:
         plan, steps = await self._next_steps(ref)
         if not steps:
             self._warned.pop(ref, None)
+        if self._recorder and (delay := next(filter(None, map(self._recorder.delay_for, steps)), None)):
+            return delay
         seen = self._roster.workload(ref)
         for start in range(0, len(steps), _WRITES_AT_ONCE):
             if self._roster.workload(ref) is not seen:
-                return  # It has been queued again, and may have been evicted.
+                return None  # It has been queued again, and may have been evicted.
             batch = (self._take(ref, plan, step) for step in steps[start : start + _WRITES_AT_ONCE])
             for outcome in await asyncio.gather(*batch, return_exceptions=True):
                 if outcome is not None:
                     raise outcome
+        return None
 
     async def _next_steps(self, ref: GroupRef) -> tuple[Plan | None, list[Step]]:
         source, workload = self._roster.sources[ref.source], self._roster.workload(ref)

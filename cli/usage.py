@@ -1,0 +1,83 @@
+"""The command that reads the usage ledger."""
+
+import time
+from typing import Annotated, Literal
+
+import typer
+
+from cli.errors import CommandFailed, Exit
+from cli.terminal import complain
+from crds.kinds import Body
+
+_HOURS = {"OWNED HOURS": "ownedSeconds", "BORROWED HOURS": "borrowedSeconds"}
+
+
+def usage(
+    by: Annotated[Literal["queue", "namespace"], typer.Option(help="What to add up by.")] = "queue",
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="A date or time, in UTC; else 30 days before --until.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="The end; else the present.")] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="MUSTER_DATABASE", help="Read this ledger, not the server's."),
+    ] = None,
+    output: Annotated[Literal["json"] | None, typer.Option("--output", "-o", help="Print seconds.")] = None,
+) -> None:
+    """Show accelerator-hours, owned and borrowed, by ClusterQueue or namespace."""
+    from cli.output import _dump, _print_rows
+
+    start, end = _moment("--since", since), _moment("--until", until)
+    report = _from_database(database, by, start, end) if database else _from_server(by, start, end)
+    if output:
+        _dump(report, output)
+    elif report["items"]:
+        _print_rows([_row(by, item) for item in report["items"]])
+    else:
+        complain(f"No accelerators were held from {report['since']} to {report['until']}.")
+
+
+def _moment(flag: str, given: str | None) -> float | None:
+    from crds.fields import parse_time
+
+    try:
+        return None if given is None else parse_time(given)
+    except ValueError:
+        message = f"{flag}: {given!r} is not a time; write it like 2030-01-31 or 2030-01-31T09:30:00Z."
+        raise CommandFailed(message, Exit.BAD_INPUT) from None
+
+
+def _from_server(by: str, since: float | None, until: float | None) -> Body:
+    from api.kinds import PREFIX
+    from cli.client import from_environment
+    from crds.fields import format_time
+
+    period = {name: format_time(at) for name, at in (("since", since), ("until", until)) if at is not None}
+    with from_environment() as client:
+        return client._request("GET", f"{PREFIX}/usage", params={"by": by, **period})
+
+
+def _from_database(
+    database: str, by: Literal["queue", "namespace"], since: float | None, until: float | None
+) -> Body:
+    from ledger.database import UnusableDatabase
+    from ledger.usage import EmptyPeriod, open_ledger
+
+    try:
+        with open_ledger(database) as ledger:
+            return ledger.report(by, since, until, time.time()).to_body()
+    except EmptyPeriod as error:
+        raise CommandFailed(str(error), Exit.BAD_INPUT) from None
+    except UnusableDatabase as error:
+        raise CommandFailed(str(error), Exit.NO_ACCESS) from None
+
+
+def _row(by: str, item: Body) -> dict[str, str]:
+    estimated = item["estimatedSeconds"]
+    return {
+        by.upper(): item["name"],
+        "FLAVOR": item["flavor"],
+        "RESOURCE": item["resource"],
+        **{title: f"{item[field] / 3600:.2f}" for title, field in _HOURS.items()},
+        "OF WHICH ESTIMATED": f"{estimated / 3600:.2f}" if estimated else "",
+    }

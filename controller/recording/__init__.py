@@ -1,0 +1,1 @@
+"""Keeps the usage ledger in step with the Workloads."""

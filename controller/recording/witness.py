@@ -1,0 +1,74 @@
+"""Turns the changes of Workloads into sightings, adding what no Workload stores: what it borrowed."""
+
+from collections import Counter
+from dataclasses import replace
+
+from controller.stores.port import Change
+from crds.kinds import CLUSTER_QUEUE
+from crds.quantity import to_units
+from crds.queues import ClusterQueue
+from crds.registry import salvage
+from ledger.runs import DELETED, RunRecord
+from ledger.sightings import Sighting, sighting_of
+
+
+class Witness:
+    def __init__(self) -> None:
+        self.latest: dict[str, Sighting] = {}
+        """By UID, for each Workload that exists and has been admitted."""
+        self._nominal: dict[str, dict[tuple[str, str], int]] = {}
+        self._used: Counter[tuple[str, str, str]] = Counter()
+
+    def see_queue(self, change: Change) -> None:
+        name = change.body["metadata"]["name"]
+        if change.type == "DELETED":
+            self._nominal.pop(name, None)
+            return
+        queue = salvage(CLUSTER_QUEUE, change.body)
+        assert isinstance(queue, ClusterQueue)
+        self._nominal[name] = {
+            (flavor.name, quota.name): to_units(quota.name, quota.nominal_quota.value)
+            for group in queue.spec.resource_groups
+            for flavor in group.flavors
+            for quota in flavor.resources
+        }
+
+    def news_of(self, change: Change, now: float) -> Sighting | None:
+        """None if the change means nothing to the ledger."""
+        uid = change.body["metadata"]["uid"]
+        # A Workload is added with an admission only if that was made while nobody watched.
+        seen, before = sighting_of(change.body, now, late=change.type == "ADDED"), self.latest.get(uid)
+        if change.type == "DELETED":
+            seen = _deleted(seen or before, now, late=seen is None)
+        if seen is None:
+            return None
+        self.latest[uid] = seen
+        if change.type == "DELETED":
+            del self.latest[uid]
+        if seen == before:
+            return None
+        self._count(before, -1)
+        priced = replace(seen, run=self._with_borrowing(seen.run)) if seen.run else seen
+        self._count(seen, +1)
+        return priced
+
+    def _count(self, seen: Sighting | None, sign: int) -> None:
+        if seen and seen.run and seen.is_running:
+            for each in seen.run.holdings:
+                self._used[seen.run.cluster_queue, each.flavor, each.resource] += sign * each.amount
+
+    def _with_borrowing(self, run: RunRecord) -> RunRecord:
+        """As if it were admitted at this moment. The ledger keeps the figures of a run's first sighting."""
+        nominal, holdings = self._nominal.get(run.cluster_queue, {}), []
+        for each in run.holdings:
+            used = self._used[run.cluster_queue, each.flavor, each.resource]
+            free = max(0, nominal.get((each.flavor, each.resource), 0) - used)
+            holdings.append(each._replace(borrowed=max(0, each.amount - free)))
+        return replace(run, holdings=tuple(holdings))
+
+
+def _deleted(seen: Sighting | None, now: float, late: bool) -> Sighting | None:
+    if seen is None or seen.run is None or not seen.is_running:
+        return seen
+    run = replace(seen.run, ended_at=max(int(now), seen.run.admitted_at), outcome=DELETED)
+    return replace(seen, run=run, seen_at=int(now), late=late)

@@ -1,0 +1,63 @@
+"""What the ledger remembers of a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from crds.accelerators import is_accelerator
+
+FINISHED = "Finished"
+FAILED = "Failed"
+DELETED = "Deleted"
+SHRUNK = "Shrunk"
+RELEASED = "Released"
+UNKNOWN = "Unknown"
+
+
+class Holding(NamedTuple):
+    """In whole units, or millicores for cpu. `borrowed` is a part of `amount`."""
+
+    flavor: str
+    resource: str
+    amount: int
+    borrowed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    """A stretch for which a Workload was admitted at one size. A run that shrinks has one for each size."""
+
+    uid: str
+    namespace: str
+    name: str
+    local_queue: str
+    cluster_queue: str
+    priority: int
+    submitted_at: int
+    admitted_at: int
+    started_at: int
+    """`admitted_at`, or when the run shrank to this size."""
+    pods: int
+    holdings: tuple[Holding, ...]
+    earlier_evictions: Mapping[str, int]
+    """By reason, as the Workload counted them when this run began."""
+    earlier_seconds: int
+    ended_at: int | None = None
+    outcome: str | None = None
+    """One of the names above, or the reason of the eviction."""
+    estimated: bool = False
+    """Its times or its size could not be read from the Workload."""
+    borrowed_estimated: bool = False
+
+    @property
+    def attempt(self) -> int:
+        """Tells apart runs that began within one second."""
+        return sum(self.earlier_evictions.values())
+
+    @property
+    def key(self) -> tuple[str, int, int, int]:
+        return self.uid, self.attempt, self.admitted_at, self.pods
+
+    @property
+    def accelerators(self) -> int:
+        return sum(each.amount for each in self.holdings if is_accelerator(each.resource))
