@@ -483,7 +483,7 @@ def churn(world, draw):
         world.put(body)
 
 
-@pytest.mark.parametrize("seed", (*range(8), 13, 59))
+@pytest.mark.parametrize("seed", [*range(8), 13, 59])
 def test_after_any_changes_a_restart_comes_to_the_same_books(seed):
     def books():
         state = world.engine.state
