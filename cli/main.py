@@ -11,6 +11,7 @@ from cli.forecast import forecast
 from cli.sandbox.command import sandbox
 from cli.simulate import simulate
 from cli.terminal import complain
+from cli.usage import usage
 
 app = typer.Typer(
     add_completion=False,
@@ -35,6 +36,7 @@ for _command in (
     workloads.finish,
     forecast,
     simulate,
+    usage,
 ):
     app.command()(_command)
 
