@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from controller.stores.port import Change, Expired, KindNotServed, Store, StoreError
-from crds.kinds import Body, Key, Kind
+from crds.kinds import KUEUE_GROUP, MUSTER_GROUP, Body, Key, Kind
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +118,9 @@ class Follower:
 
     def _treat_as_empty(self) -> None:
         if not self.synced.is_set():
-            log.warning("No %s are served; going on without them until they are", self._kind.plural)
+            kind = self._kind
+            level = logging.WARNING if kind.group in (KUEUE_GROUP, MUSTER_GROUP) else logging.INFO
+            log.log(level, "No %s are served in %s; going on without them", kind.plural, kind.api_version)
         for key in list(self._seen):
             self._remove(key)
         self._must_list = True

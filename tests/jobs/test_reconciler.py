@@ -3,8 +3,8 @@
 import asyncio
 
 import pytest
-from controller.events import EventRecorder
 
+from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.jobs import reconciler
 from controller.jobs.batch_job import BatchJobAdapter
