@@ -114,9 +114,13 @@ class Recorder:
         while True:
             try:
                 more = await self._write_batch()
-            except UnusableDatabase as error:
+            except Exception as error:  # No fault of the ledger may stop admission.
                 if not self._failing:
-                    log.warning("Usage is kept in memory until the ledger can be written: %s", error)
+                    log.warning(
+                        "Usage is kept in memory until the ledger can be written: %s",
+                        error,
+                        exc_info=not isinstance(error, UnusableDatabase),
+                    )
                 self._failing = True
                 self._shed()
                 await asyncio.sleep(pause)

@@ -1,0 +1,131 @@
+"""A real PostgreSQL on loopback, installed from conda-forge once."""
+
+import asyncio
+import os
+import platform
+import shutil
+import signal
+import subprocess
+from contextlib import contextmanager
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psycopg
+import pytest
+from filelock import FileLock
+
+from cli.sandbox.processes import free_port
+from tests.support.shared import CHECKOUT
+from tests.support.waiting import eventually
+
+PASSWORD = "password-for-tests"
+_NOBODY = 65534
+# PostgreSQL refuses to run as root.
+_AS_USER = (
+    {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
+    if os.name == "posix" and os.geteuid() == 0
+    else {}
+)
+
+
+class Postgres:
+    def __init__(self, programs, folder):
+        self._programs, self._folder, self._port, self._names = programs, folder, free_port(), count()
+        (folder / "password").write_text(PASSWORD)
+        (folder / "password").chmod(0o644)
+        options = [
+            "-U",
+            "muster",
+            "--pwfile=password",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "-N",
+        ]
+        assert self._spawn("initdb", *options).wait() == 0, (folder / "log").read_text()
+
+    def url(self, name):
+        return f"postgresql://muster:{PASSWORD}@127.0.0.1:{self._port}/{name}"
+
+    def new_database(self):
+        name = f"ledger{next(self._names)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def start(self):
+        self._server = self._spawn("postgres", "-h", "127.0.0.1", "-p", str(self._port), "-k", "", "-F")
+        eventually(self._answers)
+
+    def stop(self):
+        """With no checkpoint and no goodbye to its clients, as in a crash."""
+        self._server.send_signal(signal.SIGQUIT)
+        self._server.wait()
+
+    @contextmanager
+    def down(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    def _answers(self):
+        try:
+            psycopg.connect(self.url("postgres")).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def _spawn(self, program, *options):
+        with (self._folder / "log").open("ab") as log:
+            command = [self._programs / program, "-D", "data", *options]
+            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **_AS_USER)
+
+
+async def _install(prefix, downloads):
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        ["postgresql 18.*"],
+        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+
+
+def _installed(cache):
+    if find_spec("rattler") is None:
+        pytest.skip(f"PostgreSQL cannot be installed for {platform.system()} on {platform.machine()}")
+    prefix = cache / "postgresql-18"
+    cache.mkdir(exist_ok=True)
+    with FileLock(cache / "postgresql.lock"):
+        if not (prefix / ".complete").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            with TemporaryDirectory(dir=cache) as downloads:
+                asyncio.run(_install(prefix, Path(downloads)))
+            (prefix / ".complete").touch()
+    return prefix
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    prefix = _installed(CHECKOUT / ".cache")
+    with TemporaryDirectory(prefix="muster-postgres-") as name:
+        folder = Path(name)
+        if _AS_USER:
+            os.chown(folder, _NOBODY, _NOBODY)
+            if not all(parent.stat().st_mode & 0o001 for parent in prefix.parents):
+                # The other user cannot enter the checkout, and the programs have their folder built in.
+                prefix = _installed(folder / "programs")
+        server = Postgres(prefix / "bin", folder)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
