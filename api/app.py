@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from api import apply, forecasts, health, lifecycle, objects, problems, submit
+from api import apply, forecasts, health, lifecycle, objects, problems, submit, usage
 from api.backend import Backend
 from api.guards import LimitBody, RequireToken
 from crds.kinds import Body
@@ -33,7 +33,14 @@ def create_app(backend: Backend, token: str) -> FastAPI:
     app.include_router(health.router)
     # This only puts the scheme into the OpenAPI document; RequireToken enforces it.
     bearer = Depends(HTTPBearer(auto_error=False))
-    for router in (apply.router, submit.router, lifecycle.router, forecasts.router(), objects.router()):
+    for router in (
+        apply.router,
+        submit.router,
+        lifecycle.router,
+        forecasts.router(),
+        usage.router,
+        objects.router(),
+    ):
         app.include_router(router, dependencies=[bearer])
     problems.install(app)
     app.add_middleware(LimitBody)

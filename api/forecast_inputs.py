@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from admission.intake import KINDS
 from api import jobs
 from api.apply import _check, _parse
-from api.backend import Backend
 from api.priorities import with_priorities
 from controller.jobs import workloads
 from controller.jobs.frameworks import ADAPTERS
@@ -43,16 +42,23 @@ async def take_snapshot(store: Store, configuration: Configuration, subject: Key
     return _snapshot(await _listed(store, KINDS), configuration, subject)
 
 
-async def read_proposal(backend: Backend, files: list[tuple[str, bytes]], *, embedded: bool) -> Proposal:
+async def read_proposal(
+    store: Store, configuration: Configuration, files: list[tuple[str, bytes]], *, embedded: bool
+) -> Proposal:
     """Only reads the store. Raises InvalidInput for whatever an apply would refuse."""
     manifests, warnings = await asyncio.to_thread(_parse, files)
-    manifests = await jobs.queued(backend, await with_priorities(backend.store, manifests))
-    manifests = [each for each in manifests if await jobs.stored_from(backend.store, each) is None]
+    manifests = await with_priorities(store, manifests)
     referred_to = (kinds.PRIORITY_CLASS, kinds.PROVISIONING_REQUEST_CONFIG)
-    objects = await _listed(backend.store, (*KINDS, *referred_to, *(each.kind for each in manifests)))
-    around = Surroundings(backend.configuration, embedded=embedded)
+    objects = await _listed(store, (*KINDS, *referred_to, *(each.kind for each in manifests)))
+    queues = [*objects[kinds.LOCAL_QUEUE], *(m.body for m in manifests if m.kind == kinds.LOCAL_QUEUE)]
+    queueing = Surroundings(
+        configuration, local_queues={Key.of(each): each for each in queues}, embedded=True
+    )
+    manifests = await asyncio.to_thread(jobs._queued, manifests, queueing)
+    manifests = [each for each in manifests if await jobs.stored_from(store, each) is None]
+    around = Surroundings(configuration, embedded=embedded)
     changes = await asyncio.to_thread(lambda: list(_Draft(objects).apply(manifests, around)))
-    return Proposal(_snapshot(objects, backend.configuration), changes, warnings)
+    return Proposal(_snapshot(objects, configuration), changes, warnings)
 
 
 async def _listed(store: Store, wanted: Iterable[Kind]) -> Objects:

@@ -60,7 +60,7 @@ def router() -> APIRouter:
         """Who would be admitted or evicted if these files were applied."""
         files = await uploads.files_of(request)
         async with turns.take():
-            proposal = await read_proposal(backend, files, embedded=True)
+            proposal = await read_proposal(backend.store, backend.configuration, files, embedded=True)
             effects = await compute(partial(forecast_change, proposal.snapshot, proposal.changes))
         return effects.model_copy(update={"warnings": proposal.warnings})
 

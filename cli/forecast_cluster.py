@@ -2,9 +2,7 @@
 
 import asyncio
 from pathlib import Path
-from typing import NoReturn
 
-from api.backend import Backend
 from api.forecast_inputs import read_proposal, take_snapshot
 from cli.client import File
 from cli.errors import CommandFailed, Exit
@@ -12,7 +10,7 @@ from cli.inputs import job_kind_named
 from cli.services import _configuration
 from controller.jobs.ownership import workload_key
 from controller.stores.kubernetes import open_kubernetes
-from controller.stores.port import NotFound, Rejected, Store, StoreError
+from controller.stores.port import NotFound, Store, StoreError
 from crds.configuration import Configuration
 from crds.errors import InvalidInput
 from crds.kinds import WORKLOAD, Body, Key
@@ -40,10 +38,9 @@ async def _ask(kubeconfig: Path, configuration: Configuration, question: Key | l
     async with open_kubernetes(kubeconfig) as store:
         if isinstance(question, Key):
             return await _start_of(store, configuration, question)
-        backend = Backend(store, _refuse_writes, lambda: True, configuration)
-        proposal = await read_proposal(backend, question, embedded=False)
+        proposal = await read_proposal(store, configuration, question, embedded=False)
     effects = forecast_change(proposal.snapshot, proposal.changes, SECONDS)
-    return effects.model_dump(mode="json") | {"warnings": proposal.warnings}
+    return effects.model_dump(mode="json", by_alias=True) | {"warnings": proposal.warnings}
 
 
 async def _start_of(store: Store, configuration: Configuration, key: Key) -> Body:
@@ -53,8 +50,4 @@ async def _start_of(store: Store, configuration: Configuration, key: Key) -> Bod
     snapshot = await take_snapshot(store, configuration, key)
     if key not in map(Key.of, snapshot.objects[WORKLOAD]):
         raise NotFound(f"There is no Workload {key}.")
-    return forecast_start(snapshot, key, SECONDS).model_dump(mode="json")
-
-
-async def _refuse_writes(*_: object) -> NoReturn:
-    raise Rejected("a forecast only reads")
+    return forecast_start(snapshot, key, SECONDS).model_dump(mode="json", by_alias=True)

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 
 class _Answer(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
 
 class Named(_Answer):
