@@ -1,5 +1,6 @@
 """The `muster` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -33,6 +34,7 @@ for _command in (
     workloads.submit,
     workloads.ready,
     workloads.acknowledge,
+    workloads.checkpoint,
     workloads.finish,
     forecast,
     simulate,
@@ -62,6 +64,8 @@ def _muster(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' names may be beyond the locale.
     try:
         app(prog_name="muster")
     except CommandFailed as failure:

@@ -13,8 +13,9 @@ def simulate(
         str | None,
         typer.Option(metavar="CSV", help="Jobs: job, submit_s, duration_s, gpus. - is standard input."),
     ] = None,
-    ledger: Annotated[
-        str | None, typer.Option(metavar="DIR|URL", help="Replay this ledger's history in place of a trace.")
+    database: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="A ledger or data folder to replay, in place of a trace."),
     ] = None,
     nodes: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=100_000, help="The nodes of one pooled queue.")
@@ -49,7 +50,7 @@ def simulate(
     from cli.replays.inputs import Fleet, Jobs
 
     run(
-        Jobs(trace, ledger, overstate, seed, no_run_times),
+        Jobs(trace, database, overstate, seed, no_run_times),
         Fleet(nodes, gpus_per_node, files or [], plans or [], config, policies or []),
         {"--schedule": schedule, "--json": json, "--report": report},
     )

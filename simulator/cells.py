@@ -27,7 +27,7 @@ class Notation:
     """A file's decimal mark and order of day and month, learnt from the cells that read only one way."""
 
     def __init__(self, cells: Iterable[str], separator: str) -> None:
-        marks, day_first = set(), set()
+        marks, day_first = set[str](), set[bool]()
         for cell in cells:
             if cell.isdigit():
                 continue
@@ -52,18 +52,16 @@ class Notation:
             raise refusal(f"{shown(cell)} may mean {low:g} or {high:g}", f"write {low:.4f} or {high:.0f}")
         return readings[self._mark]
 
-    def duration(self, cell: str, unit: float) -> float:
+    def seconds(self, cell: str, unit: float) -> float | None:
+        """None if it is not written as a length of time. `unit` is the seconds in a bare number's 1."""
         if (number := self.number(cell)) is not None:
-            return number * unit
+            return round(number * unit, 6)
         if clock := _CLOCK.fullmatch(cell):
             days, hours, minutes = (int(part or 0) for part in clock.groups()[:3])
             return ((days * 24 + hours) * 60 + minutes) * 60 + float(clock[4].replace(",", "."))
-        try:
+        with suppress(InvalidInput):
             return parse_duration(cell.replace(" ", ""))
-        except InvalidInput:
-            raise refusal(
-                f"{shown(cell)} is not a duration", "write it like 5400, 1h30m or 1:30:00"
-            ) from None
+        return None
 
     def date(self, cell: str) -> float:
         """Unix seconds. A date with no zone is in UTC."""

@@ -107,7 +107,7 @@ def figures_of(trace: Trace, routing: Routing, outcome: Outcome) -> Figures:
         waits=Waits.of([wait for _, wait in waited]),
         small_waits=Waits.of([wait for job, wait in waited if job.gpus < LARGE]),
         large_waits=Waits.of([wait for job, wait in waited if job.gpus >= LARGE]),
-        waits_by_size={size: Waits.of(by_size[size]) for _, size in _SIZES if size in by_size},
+        waits_by_size={size: Waits.of(by_size[size]) for size in size_names() if size in by_size},
         teams=teams,
         shares=_shares([jobs[run.job].tenant for run in runs], held.while_any(waiting), routing),
         timeline=Timeline(round(span / STEPS, 3), held.means(span), waiting.means(span)),
@@ -120,6 +120,10 @@ def figures_of(trace: Trace, routing: Routing, outcome: Outcome) -> Figures:
 
 def _hours(seconds: float) -> float:
     return round(seconds / 3600, 6)
+
+
+def size_names() -> list[str]:
+    return [name for _, name in _SIZES]
 
 
 def _size_of(gpus: int) -> str:
@@ -172,7 +176,7 @@ class _Spans:
 
     def _area_until(self, moments: Floats, levels: Floats) -> Floats:
         areas = np.concatenate([[0.0], np.cumsum(levels * np.diff(self._moments))])
-        return np.interp(moments, self._moments, areas)
+        return np.asarray(np.interp(moments, self._moments, areas))
 
     def means(self, span: float) -> list[float]:
         areas = np.diff(self._area_until(np.linspace(0, span, STEPS + 1), self._levels))

@@ -90,7 +90,7 @@ class Routing:
 
     def _pod_sets(self, shape: Shape) -> list[Body]:
         if shape.pods and shape.gpus % shape.pods == 0:
-            each = shape.gpus // shape.pods
+            each = min(shape.gpus // shape.pods, self.setup.gpus_per_pod or shape.gpus)
         else:
             each = self.setup.gpus_per_pod or max(self._node_sizes[shape.resource], default=0) or shape.gpus
         whole, rest = divmod(shape.gpus, each)

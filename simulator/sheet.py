@@ -103,7 +103,9 @@ def _decoded(data: bytes, source: str) -> str:
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
     if "\0" in text.rstrip("\0"):
-        raise InvalidInput([Problem("", "is not a text file", "unpack it, or save it as CSV", source)])
+        line = text.count("\n", 0, text.index("\0")) + 1
+        problem = "has a NUL character, so this is not a text file"
+        raise InvalidInput([Problem(f"line {line}", problem, "unpack it, or save it as CSV", source)])
     return text.replace("\ufeff", "").rstrip("\0\x1a")
 
 
@@ -125,8 +127,8 @@ def _rows(
 
 
 def _is_remark(cells: list[str]) -> bool:
-    """A comment, or a ruled line."""
-    return (cells[0].startswith("#") and not any(cells[1:])) or not "".join(cells).strip("-=+: ")
+    """A comment, a ruled line or a code fence."""
+    return (cells[0].startswith("#") and not any(cells[1:])) or not "".join(cells).strip("-=+:` ")
 
 
 def _known(header: list[str]) -> dict[str, list[Column]]:
@@ -146,7 +148,7 @@ def _columns(header: list[str], where: str, source: str) -> dict[str, Column]:
     columns = {}
     for name, rivals in known.items():
         best = [each for each in rivals if each.title.casefold() == name] or rivals
-        if len(best) > 1:
+        if len(best) > 1 and name != "job":  # Any name will do; no figure depends on it.
             problem = f"both {shown(best[0].title)} and {shown(best[1].title)} may be the column {name}"
             raise InvalidInput([Problem(where, problem, f"call just one of them {name}", source)])
         columns[name] = best[0]

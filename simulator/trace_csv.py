@@ -23,7 +23,7 @@ V = TypeVar("V")
 def read_trace(data: bytes, source: str) -> Trace:
     """Raises InvalidInput, with the first few bad lines."""
     sheet = read_sheet(data, source)
-    reader, jobs, problems = _RowReader(sheet), [], list[Problem]()
+    reader, jobs, problems = _RowReader(sheet), list[Job](), list[Problem]()
     for line, cells in sheet.rows:
         try:
             jobs.append(reader.job(cells, f"job-{len(jobs) + 1}"))
@@ -83,8 +83,10 @@ class _RowReader:
             raise InvalidInput(replace(each, field=column.title) for each in invalid.problems) from None
 
     def _moment(self, cell: str, unit: float) -> float:
-        number = self._notation.number(cell)
-        seconds = self._notation.date(cell) if number is None else round(number * unit, 6)
+        number = self._notation.seconds(cell, unit)
+        seconds = self._notation.date(cell) if number is None else number
+        if number is not None and ":" in cell:
+            raise refusal(f"{shown(cell)} has no date", "write seconds, or a date like 2030-01-31 09:30:00")
         if self._dated is None:
             self._dated = number is None
         if self._dated != (number is None):
@@ -97,7 +99,8 @@ class _RowReader:
         return seconds
 
     def _duration(self, cell: str, unit: float) -> float:
-        seconds = round(self._notation.duration(cell, unit), 6)
+        if (seconds := self._notation.seconds(cell, unit)) is None:
+            raise refusal(f"{shown(cell)} is not a duration", "write it like 5400, 1h30m or 1:30:00")
         if not 0 <= seconds <= LONGEST_RUN:
             raise refusal(f"{shown(cell)} is not between 0 and 10 years", "correct it, or remove the row")
         return seconds

@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -18,16 +19,17 @@ from crds.errors import InvalidInput
 from simulator.figures import figures_of
 from simulator.outputs import Results, results_json, schedule_csv, summary, unfinished_by_reason
 from simulator.replay import replay
+from simulator.report import report_html
 from simulator.routing import Routing
 from simulator.trace import Trace
 
 REASONS_SHOWN = 10
-_WRITERS = {"--schedule": schedule_csv, "--json": results_json}
+_WRITERS = {"--schedule": schedule_csv, "--json": results_json, "--report": report_html}
 
 
 def run(jobs: Jobs, fleet: Fleet, paths: Mapping[str, Path | None]) -> None:
     outputs = {flag: path for flag, path in paths.items() if path}
-    check_outputs(outputs, [jobs.trace, jobs.ledger, fleet.config, *fleet.files, *fleet.plans])
+    check_outputs(outputs, [jobs.trace, jobs.database, fleet.config, *fleet.files, *fleet.plans])
     try:
         trace = jobs.read()
         routings = [Routing(setup, trace) for setup in fleet.read()]
@@ -55,10 +57,14 @@ def _replay_all(trace: Trace, routings: list[Routing]) -> Results:
     ) as progress:
         for routing in routings:
             task = progress.add_task(printable(routing.setup.name), total=len(trace.jobs))
-            outcome = replay(trace, routing, lambda done, task=task: progress.update(task, completed=done))  # type: ignore[misc]
+            outcome = replay(trace, routing, partial(_show, progress, task))
             cases.append(figures_of(trace, routing, outcome))
             runs.append(outcome.runs)
     return Results(trace, cases, runs)
+
+
+def _show(progress: Progress, task: TaskID, done: int) -> None:
+    progress.update(task, completed=done)
 
 
 def _print_summary(results: Results) -> None:

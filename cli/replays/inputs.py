@@ -11,6 +11,7 @@ from crds.configuration import Configuration, load_configuration
 from crds.errors import InvalidInput, Problem, shown
 from crds.job_kinds import JOBS
 from crds.manifests import Manifest, read_manifests, validate, warnings
+from simulator.history import trace_of
 from simulator.setups import Policy, Setup, objects_of, pool
 from simulator.trace import Trace
 from simulator.trace_csv import read_trace
@@ -26,13 +27,13 @@ def _refuse_if(mistaken: object, message: str) -> None:
 @dataclass(frozen=True)
 class Jobs:
     trace: str | None
-    ledger: str | None
+    database: str | None
     overstate: float | None
     seed: int
     no_run_times: bool
 
     def read(self) -> Trace:
-        _refuse_if(bool(self.trace) == bool(self.ledger), "Give either --trace CSV or --ledger DIR|URL.")
+        _refuse_if(bool(self.trace) == bool(self.database), "Give either --trace CSV or --database URL.")
         if self.overstate is None:
             return self._as_given().without_run_times() if self.no_run_times else self._as_given()
         _refuse_if(self.no_run_times, "Give --overstate or --no-run-times, not both.")
@@ -43,8 +44,23 @@ class Jobs:
         return self._as_given().overstated(self.overstate, self.seed)
 
     def _as_given(self) -> Trace:
-        source, data = read_file(self.trace or "")
+        if not self.trace:
+            return _history(self.database or "")
+        source, data = read_file(self.trace)
         return read_trace(data, source)
+
+
+def _history(given: str) -> Trace:
+    from ledger.database import UnusableDatabase
+    from ledger.location import Location
+    from ledger.usage import open_ledger
+
+    try:
+        location = Location(given)
+        with open_ledger(location) as ledger:
+            return trace_of(ledger.runs(), str(location).encode(errors="replace").decode())
+    except UnusableDatabase as error:
+        raise CommandFailed(str(error), Exit.BAD_INPUT) from None
 
 
 @dataclass(frozen=True)
@@ -61,7 +77,7 @@ class Fleet:
         policies, base, configuration = self._policies(), self._base(), self._configuration()
         plans = list(dict.fromkeys(self.plans))
         first = "as given" if plans or (self.files and not policies) else ""
-        changes = {first: []} | {
+        changes = {first: list[Manifest]()} | {
             name: _manifests(plan) for name, plan in zip(_names(plans), plans, strict=True)
         }
         setups = [

@@ -1,0 +1,142 @@
+import csv
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+
+from cli.errors import CommandFailed
+from cli.main import main
+from cli.replays.files import write_all
+from tests.support.server import CHECKOUT, MUSTER, environment, eventually, gang, serving_quickstart
+
+POOL = "--trace t.csv --nodes 1 --gpus-per-node 8"
+EXAMPLES = re.findall(r"^muster simulate (.*)$", (CHECKOUT / "docs/simulator.md").read_text("utf-8"), re.M)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(CHECKOUT / "examples/simulator", tmp_path / "examples/simulator")
+    (tmp_path / "t.csv").write_text("job,submit_s,duration_s,gpus\na,5,10,8\nb,6,10.5,1\n")
+    return tmp_path
+
+
+@pytest.fixture
+def simulate(folder, monkeypatch, capsys):
+    def run(flags):
+        monkeypatch.setattr(sys, "argv", ["muster", "simulate", *shlex.split(flags)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_the_schedule_has_each_run_and_a_pipe_gets_no_progress_bar(simulate, folder):
+    code, out, err = simulate(f"{POOL} --policy strict --schedule out.csv")
+    assert (code, err) == (0, "")
+    assert re.search(r"Jobs completed +2\n", out)
+    assert (folder / "out.csv").read_text() == "job,start_s,end_s,gpus\na,5,15,8\nb,15,25.5,1\n"
+
+
+def test_the_documented_examples_run(simulate, folder):
+    for example in EXAMPLES:
+        code, out, _ = simulate(example)
+        assert (code, "It can never fit" in out) == (0, True)
+    given, lending = json.loads((folder / "plans.json").read_text())["cases"]
+    assert (given["name"], given["completed"], given["evictions"]) == ("as given", 119, 0)
+    assert (lending["name"], lending["completed"], lending["evictions"] > 0) == ("lending", 119, True)
+    assert (folder / "policies.html").read_text("utf-8").count("<polyline") == 6
+
+
+def test_the_same_input_gives_the_same_bytes_in_every_process(folder):
+    flags = shlex.split(f"{EXAMPLES[1]} --policy backfill --overstate 3 --schedule s.csv --report r.html")
+    outputs = []
+    for seed in "12":
+        settings = environment() | {"PYTHONHASHSEED": seed}
+        subprocess.run([MUSTER, "simulate", *flags], env=settings, check=True, capture_output=True)
+        outputs.append([(folder / name).read_bytes() for name in ("plans.json", "s.csv", "r.html")])
+    assert outputs[0] == outputs[1]
+
+
+@pytest.mark.parametrize(
+    ("stated", "flag", "start"),
+    [(5, "", 2), (50, "", 20), (50, "--overstate 1", 2), (5, "--no-run-times", 20)],
+)
+def test_stated_run_times_decide_who_backfills(simulate, folder, stated, flag, start):
+    rows = f"a,0,10,4,10\ngang,1,10,8,10\nb,2,5,4,{stated}\n"
+    (folder / "t.csv").write_text("job,submit_s,duration_s,gpus,stated_s\n" + rows)
+    simulate(f"{POOL} --policy backfill --schedule out.csv {flag}")
+    assert f"b,{start}," in (folder / "out.csv").read_text()
+
+
+def test_a_name_beyond_the_terminals_encoding_is_printed_escaped(folder):
+    (folder / "t.csv").write_text("job,submit,duration,gpus\ncafé,0,1,9\n", "utf-8")
+    settings = environment() | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run([MUSTER, "simulate", *POOL.split()], env=settings, check=True, capture_output=True)
+    assert rb"caf\xe9: It can never fit" in done.stdout
+
+
+def test_names_stay_text(simulate, folder):
+    markup = "<script>[bold]x</script>"
+    rows = f"=1+1,{markup},0,5,8\n{markup},b,0,5,9\nc,b,0,5,8\n"
+    (folder / "t.csv").write_text("job,team,submit,duration,gpus,<img>\n" + rows)
+    _, out, _ = simulate(f"{POOL} --schedule s.csv --report r.html")
+    page, tags, texts = HTMLParser(), set(), []
+    page.handle_starttag, page.handle_data = lambda tag, _: tags.add(tag), texts.append
+    page.feed((folder / "r.html").read_text("utf-8"))
+    assert "svg" in tags
+    assert not tags & {"script", "img", "link"}
+    assert markup in texts
+    assert markup in out
+    assert next(csv.DictReader((folder / "s.csv").read_text().splitlines()))["job"] == "'=1+1"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (f"{POOL} --json missing/out.json", "there is no folder"),
+        (f"{POOL} --json examples", "it is a folder"),
+        (f"{POOL} --json t.csv", "it is also an input"),
+        (f"{POOL} --json ./out.csv", "it is also given to --schedule"),
+        (f"{POOL} --policy fifo", "Use best-effort, strict, backfill"),
+        (f"{POOL} --overstate nan", "a factor from 1"),
+        (f"{POOL} --overstate 2 --no-run-times", "not both"),
+        (f"{POOL} -f examples/simulator/cluster.yaml", "not both"),
+        (f"{POOL} --config none.yaml", "none.yaml"),
+        ("--trace t.csv --nodes 2", "--gpus-per-node"),
+        ("--trace t.csv -f t.csv", "is not an object"),
+        ("--trace t.csv -f examples/simulator/lending.yaml", "add a LocalQueue"),
+        ("--nodes 1 --gpus-per-node 8", "--trace"),
+        ("--database examples --nodes 1 --gpus-per-node 8", "there is no database"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(simulate, folder, flags, message):
+    code, out, err = simulate(f"{flags} --schedule out.csv")
+    assert (code, out) == (2, "")
+    assert message in err
+    assert sorted(path.name for path in folder.iterdir()) == ["examples", "t.csv"]
+
+
+def test_no_file_is_replaced_if_another_cannot_be_written(tmp_path):
+    kept = tmp_path / "kept.csv"
+    kept.write_text("old")
+    with pytest.raises(CommandFailed, match="Cannot write"):
+        write_all([(kept, "new"), (tmp_path / "gone/out.json", "new")])
+    assert (kept.read_text(), list(tmp_path.iterdir())) == ("old", [kept])
+
+
+def test_a_running_servers_history_replays_on_its_own_manifests(simulate, folder):
+    flags = f"--database data -f '{CHECKOUT.as_posix()}/examples/quickstart.yaml' --schedule out.csv"
+    with serving_quickstart(folder / "data") as server:
+        server.submit(gang("train", pods=2))
+        server.once("train", "Admitted")
+        server.run("finish", "train")
+        eventually(lambda: simulate(flags)[0] == 0)
+    (run,) = csv.DictReader((folder / "out.csv").read_text().splitlines())
+    assert (run["job"], run["gpus"]) == ("default/train", "16")
