@@ -13,15 +13,18 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import insert, select
 
 from controller.core import Controller
+from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.jobs.batch_job import BatchJobAdapter
 from controller.jobs.reconciler import JobReconciler
+from controller.pods.reconciler import PodReconciler
 from controller.recording import recorder as recording
 from controller.recording.witness import Witness
 from controller.stores.port import Change
 from controller.stores.sql import open_sql
 from crds.configuration import Configuration
 from crds.kinds import JOB, WORKLOAD, Key
+from crds.labels import RESOURCE_IN_USE
 from crds.merge_patch import merged
 from crds.meta import format_time
 from ledger import tables
@@ -33,6 +36,7 @@ from migrations.upgrade import upgrade
 from tests.support.builders import GPU, flavor, queue, workload
 from tests.support.jobs import holds, job
 from tests.support.live import Live
+from tests.support.pods import Pods, pod
 from tests.support.postgres import PASSWORD, postgres  # noqa: F401
 from tests.support.timeline import Timeline
 from tests.support.waiting import eventually_async
@@ -351,3 +355,30 @@ async def test_a_database_that_hangs_keeps_a_finalizer_only_so_long(postgres, tm
             await eventually_async(lambda: all_gone(store))
             blocker.rollback()
             await eventually_async(lambda: [run.outcome for run in runs_in(database)] == ["Finished"])
+
+
+async def test_a_pods_workload_keeps_its_finalizer_until_its_run_is_written(tmp_path):
+    obstacle = tmp_path / "not-a-folder"
+    obstacle.touch()
+    database, made = obstacle / "ledger.db", []
+
+    def recorder(_store, followers):
+        made.append(recording.Recorder(followers, LedgerWriter(Location(database))))
+        return made[0]
+
+    def reconciler(store, followers):
+        return PodReconciler(store, followers, EventRecorder(store), Configuration(), recorder=made[0])
+
+    async with open_sql(tmp_path / "objects") as store:
+        live = Pods(store)
+        await live.create(flavor(), *queue("q", 8))
+        async with live.running(recorder, reconciler):
+            await live.add(pod("train"))
+            await live.until_reason("Admitted", "Admitted")
+            await live.report("Succeeded", "train")
+            await live.until_reason("Finished", "Succeeded")
+            await asyncio.sleep(0.3)
+            assert [each["metadata"]["finalizers"] for each in await live.workloads()] == [[RESOURCE_IN_USE]]
+            obstacle.unlink()
+            await live.until_finalizers()
+            assert [run.outcome for run in runs_in(str(database))] == ["Finished"]
