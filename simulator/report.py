@@ -135,7 +135,9 @@ def _shares(cases: Sequence[Figures]) -> Iterator[str]:
             f"part for each team. One that asks for less stays below it. {more}"
         )
         yield _heading("Shares against entitlement", about, cases)
-        yield _pair(plots.bars("Part of the GPU-hours held while jobs waited", held, "{:.1%}".format, marks))
+        yield _pair(
+            plots.bars("Part of the GPU-hours held while jobs waited", held, "{:.1%} held".format, marks)
+        )
 
 
 def _work_lost(cases: Sequence[Figures]) -> Iterator[str]:

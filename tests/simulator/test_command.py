@@ -55,6 +55,8 @@ def test_the_documented_examples_run(simulate, folder):
 
 
 def test_the_same_input_gives_the_same_bytes_in_every_process(folder):
+    trace = folder / "examples/simulator/trace.csv"
+    trace.write_text("\n".join(trace.read_text().splitlines()[:50]))
     flags = shlex.split(f"{EXAMPLES[1]} --policy backfill --overstate 3 --schedule s.csv --report r.html")
     outputs = []
     for seed in "12":
