@@ -99,7 +99,7 @@ def test_the_latest_checkpoint_of_a_job_and_its_runner_stands(server):
     job = annotated(SAMPLES[PYTORCH_JOB].job(queue="main"), old)
     name = server.submit(job).raise_for_status().json()["workload"]["metadata"]["name"]
     assert old.items() <= server.once(name, "Admitted")["metadata"]["annotations"].items()
-    server.report(name, "checkpoint").raise_for_status()
+    assert server.run("checkpoint", "pytorchjob/train").returncode == 0
     server.report(name, "ready").raise_for_status()
     assert server.workload(name)["metadata"]["annotations"][CHECKPOINTED_AT] > old[CHECKPOINTED_AT]
     server.report(name, "finish").raise_for_status()
