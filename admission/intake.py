@@ -58,6 +58,7 @@ class Intake:
         self._repriced: dict[str, int] = {}
 
     def handle(self, event: Event, now: float) -> None:
+        self._state.now = now
         match event:
             case Observed(resource=Workload() as workload):
                 self._observe_workload(workload, event)

@@ -12,6 +12,7 @@ from crds.meta import format_time
 
 FINISHED = Reason(Code.INACTIVE, "It has finished", can_ever_fit=False)
 DELETED = Reason(Code.INACTIVE, "It is being deleted", can_ever_fit=False)
+_DRAINED = ("ClusterQueueStopped", "LocalQueueStopped")
 
 
 def obstacle_for(record: Tracked, state: State, now: float) -> Reason | None:
@@ -96,6 +97,8 @@ def _delay(record: Tracked, now: float) -> Reason | None:
         return Reason(
             Code.BACKING_OFF, f"It was evicted, and queues again at {format_time(state.requeue_at)}"
         )
-    if (requeued := workload.condition(conditions.REQUEUED)) and requeued.status == "False":
+    requeued = workload.condition(conditions.REQUEUED)
+    # Drained work is in line as soon as its queue resumes, or lesser work would start and be preempted.
+    if requeued and requeued.status == "False" and requeued.reason not in _DRAINED:
         return Reason(Code.BACKING_OFF, f"It was evicted ({requeued.reason}) and has not been requeued")
     return None

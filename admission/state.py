@@ -28,7 +28,7 @@ class State:
     def __init__(self, configuration: Configuration) -> None:
         self.configuration = configuration
         self.now = 0.0
-        """The time of the latest pass."""
+        """The time of the latest event or pass."""
         self.catalog = Catalog()
         self.books = Books(self.catalog.forest)
         self.workloads: dict[Key, Tracked] = {}

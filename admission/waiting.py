@@ -122,11 +122,15 @@ class Line:
 
     def senior(self, is_hopeless: Callable[[Demand], bool]) -> Tracked | None:
         """Of those that have waited long enough for a reservation, the first by priority and age."""
-        batches = (
-            each for each in self.batches.values() if each.overdue and not is_hopeless(each.likeness.demand)
-        )
-        oldest = min((each.overdue.peekitem(0) for each in batches), default=None)
-        return oldest[1] if oldest else None
+        oldest = [
+            (next(iter(each.overdue)), each)
+            for each in self.batches.values()
+            if each.overdue and not is_hopeless(each.likeness.demand)
+        ]
+        if not oldest:
+            return None
+        rank, batch = min(oldest)
+        return batch.overdue[rank]
 
     def is_parked(self, record: Tracked) -> bool:
         return self.batch_of(record) in self._parked

@@ -88,6 +88,8 @@ class Capacity:
 
     def _limit(self, depth: int) -> int:
         """A limit on a domain is also one on each domain inside it."""
+        if not self.limits:
+            return MAX_PODS
         return min((most for wider, most in self.limits.items() if wider <= depth), default=MAX_PODS)
 
     def _sum_upwards(self, fits: Ints) -> list[Ints]:

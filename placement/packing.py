@@ -68,7 +68,7 @@ def pack(capacity: Capacity, depth: int, domain: int, count: int, *, close: bool
 
 
 def _holders(capacity: Capacity, depth: int) -> Ints:
-    return np.flatnonzero(capacity.pods[depth] >= capacity.group.count)
+    return (capacity.pods[depth] >= capacity.group.count).nonzero()[0]
 
 
 def _plain(capacity: Capacity, depth: int, close: bool, domains: int) -> Iterator[Spread]:
@@ -168,7 +168,7 @@ def _fullest(
 ) -> Ints:
     """The parts with the least room; with a scorer, those with its labels first."""
     first, last = capacity.region.offsets(depth, stop)[domain : domain + 2]
-    usable = np.flatnonzero(capacity.pods[stop][first:last] > 0) + first
+    usable = (capacity.pods[stop][first:last] > 0).nonzero()[0] + first
     return tightest(
         capacity, stop, usable, count, count, [partial(scorer.label_loss, stop)] if scorer else []
     )

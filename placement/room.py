@@ -26,6 +26,8 @@ class Layer(Flag):
     IDLE = 4
     """The nodes with nothing on them, to ask whether a gang could ever fit."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every charge looks a layer up.
+
 
 _ROWS = {Layer.NOW: (0,), Layer.SETTLED: (1,), Layer.BOTH: (0, 1), Layer.IDLE: (2,)}
 _ALL_ROWS = (0, 1, 2)
@@ -42,7 +44,8 @@ class FreeRoom:
     def fits(self, demand: Mapping[str, int], nodes: slice = slice(None)) -> Ints:
         """How many pods of this demand each node takes."""
         units = self.units[:, nodes]
-        fits = np.full(units.shape[1], MAX_PODS, dtype=np.int64)
+        fits = np.empty(units.shape[1], dtype=np.int64)
+        fits.fill(MAX_PODS)
         for resource, each in demand.items():
             if each > MAX_UNITS:
                 return np.zeros_like(fits)
@@ -113,7 +116,7 @@ class RoomTable:
             column = self._column(resource)
             free = np.minimum(column[0], column[1]) if layers is Layer.BOTH else column[_ROWS[layers][0]]
             # Slots are always in range; the default mode would copy through a buffer.
-            np.take(free, slots, out=out, mode="clip")
+            free.take(slots, out=out, mode="clip")
         return FreeRoom(resources, units)
 
     def _add_to_node(self, node: str, amounts: Mapping[str, int], row: int, sign: int) -> None:

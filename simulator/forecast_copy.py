@@ -79,14 +79,6 @@ class Copy(Simulation):
             self._end_run(job, _EDITED)  # Its run time may have changed.
             self._patch(job, edit)
 
-    def remove(self, kind: Kind, key: Key) -> None:
-        # The engine would stop its meter as of the last pass, which may be hours before this end.
-        state = self.engine.state
-        record = state.workloads.get(key) if kind == kinds.WORKLOAD else None
-        if record and (meter := state.meters.get(record.queue or "")):
-            meter.count(record, None, int(self.now))
-        super().remove(kind, key)
-
     def step(self) -> bool:
         """Play the next moment at which something is due. False if waiting longer would change nothing."""
         self._mind_the_time()

@@ -25,7 +25,7 @@ PLANS_PER_PASS = 10_000
 
 @dataclass(slots=True)
 class Run:
-    """One stretch for which a Workload was admitted."""
+    """One stretch for which a Workload was admitted at one size."""
 
     key: Key
     grant: Grant
@@ -42,6 +42,7 @@ class _Job:
     observed: Observed
     duration: float
     run: Run | None = None
+    shrunk_at: float = -math.inf
 
     @property
     def workload(self) -> Workload:
@@ -126,6 +127,7 @@ class Simulation:
                     self._end_run(job, evicted.reason, evicted.message)
                 elif milestone.step == Step.SHRUNK:
                     self._end_run(job, "Shrunk", milestone.message)
+                    job.shrunk_at = self.now
         else:
             self.remove(kinds.WORKLOAD, key)
         self.engine.handle(WriteEnded(key, uid), self.now)
@@ -161,7 +163,7 @@ class Simulation:
         return bool(self._unplayed)
 
     def _start_run(self, job: _Job, grant: Grant, admitted_at: float) -> None:
-        job.run = Run(job.workload.key, grant, admitted_at)
+        job.run = Run(job.workload.key, grant, max(admitted_at, job.shrunk_at))
         self.runs.append(job.run)
         if job.duration < math.inf:
             heapq.heappush(

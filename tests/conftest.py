@@ -1,3 +1,4 @@
+import signal
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,9 +25,21 @@ def _no_ambient_state(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(folder))
         patch.setenv("KUBECONFIG", str(folder / "no-kubeconfig"))
-        for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "MUSTER_URL", "MUSTER_TOKEN"):
+        for name in (
+            "KUBERNETES_SERVICE_HOST",
+            "KUBERNETES_SERVICE_PORT",
+            "MUSTER_URL",
+            "MUSTER_TOKEN",
+            "MUSTER_DATABASE",
+        ):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible_children():
+    """A shell's background jobs ignore Ctrl+C, and would pass that on to the programs under test."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

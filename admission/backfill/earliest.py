@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 
 import numpy as np
 
@@ -75,7 +75,8 @@ class _EndOrder:
         self._read = sorted(
             (each for each in state.evictable if self.yields(each)), key=lambda each: each.rank
         )
-        self._unread = (each for each in state.reservations.by_end.values() if not self.yields(each))
+        by_end = state.reservations.by_end
+        self._unread = filterfalse(set(self._read).__contains__, map(by_end.__getitem__, by_end))
 
     def yields(self, record: Tracked) -> bool:
         return record.timing.accepts_eviction and gives_way(record, self._waiting)
@@ -85,10 +86,10 @@ class _EndOrder:
         return self._read[:count]
 
     def __iter__(self) -> Iterator[Tracked]:
-        index = 0
-        while index < len(self._read) or len(self.first(2 * index + 8)) > index:
-            yield self._read[index]
-            index += 1
+        done = 0
+        while more := self.first(max(len(self._read), 2 * done + 8))[done:]:
+            yield from more
+            done += len(more)
 
 
 def _ends_for_quota(state: State, queue: QueueRules, choice: Choice, order: _EndOrder) -> int | None:
@@ -183,8 +184,7 @@ class _Future:
                     for resource, each, free in needs:
                         free[position] += amounts.get(resource, 0)
                         pods = min(pods, free[position] // each)
-                    missing, fits[position] = (
-                        missing - max(0, pods - fits[position]),
-                        max(pods, fits[position]),
-                    )
+                    if pods > fits[position]:
+                        missing -= pods - fits[position]
+                        fits[position] = pods
         return ended

@@ -30,11 +30,11 @@ class Slot:
         """From now on, count on this Workload to free that grant in time, or on nothing from it."""
         for each, sign in ((self.ending.pop(record, None), -1), (grant, 1)):
             if each:
-                self._freed_quota[each.queue].update({pair: sign * n for pair, n in each.usage.items()})
+                for pair, amount in each.usage.items():
+                    self._freed_quota[each.queue][pair] += sign * amount
                 for node in each.load.keys() & self.grant.load.keys():
-                    self._freed_on_nodes.update(
-                        {(node, name): sign * n for name, n in each.load[node].items()}
-                    )
+                    for name, amount in each.load[node].items():
+                        self._freed_on_nodes[node, name] += sign * amount
                     self._on_nodes = None
         if grant:
             self.ending[record] = grant

@@ -31,6 +31,7 @@ def take_acknowledgement(case: Case) -> None:
 
 def keep_promise(case: Case) -> None:
     if case.record.promised and case.record.grant:
+        requeue(case)
         steps.reserve(case.draft, case.record.grant)
         case.record.sent = "promise"
         case.record.grant_is_for = case.draft.fields["admission"], case.record.demand

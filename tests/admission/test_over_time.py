@@ -6,10 +6,11 @@ import pytest
 
 from admission import transitions
 from admission.reasons import Code
-from crds.gang_annotations import CHECKPOINTED_AT
+from crds.gang_annotations import CHECKPOINTED_AT, DISRUPTION_MODE
 from crds.meta import format_time
 from quota.budget import bounds
 from tests.support.builders import FAIR, GPU, cohort, flavor, node, placed_flavor, policy, queue, workload
+from tests.support.timeline import Timeline
 from tests.support.world import START, World
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -193,3 +194,23 @@ class TestHistory:
         world.finish("w")
         (counters,) = world.status("QueuePolicy", "p")["queues"]
         assert float(counters["remembered"][GPU]) == pytest.approx(1 - 0.5 ** (1 / 7), abs=1e-8)
+
+
+def test_a_simulated_run_that_loses_pods_goes_on_at_its_new_size():
+    fleet = [*placed_flavor(), node("n0"), node("n1"), *queue("q", 16, within="LowerPriority")]
+    timeline = Timeline(*fleet)
+    timeline.submit(0, "sweep", 1000, count=2, gpu=8, annotations={DISRUPTION_MODE: "single"})
+    timeline.submit(300, "urgent", 100, gpu=8, priority=9)
+    runs = [run for run in timeline.play().simulation.runs if run.key.name == "sweep"]
+    assert [(run.start - START, run.end - START, run.grant.accelerators) for run in runs] == [
+        (0, 300, 16),
+        (300, 1000, 8),
+    ]
+
+
+def test_a_simulated_job_is_metered_up_to_its_end():
+    budget = {"acceleratorHours": 12, "period": "Month"}
+    timeline = Timeline(flavor(), *queue("q", 8), policy("p", clusterQueues=["q"], budget=budget))
+    for name in ("a", "b", "c"):
+        timeline.submit(0, name, HOUR, gpu=8)
+    assert timeline.play().names == ["a", "b"]

@@ -254,3 +254,15 @@ def test_nodes_are_named_even_while_quota_is_short_too():
     world.create(workload("w", count=2, gpu=8, topology={"required": RACK}))
     assert RACK in world.message("w")
     assert not world.reason("w").can_ever_fit
+
+
+def test_a_drained_queue_resumes_by_priority_and_preempts_nobody():
+    def stopping(policy):
+        return queue("q", 8, within="LowerPriority", stopPolicy=policy)
+
+    world = World(flavor(), *stopping("None"), workload("high", gpu=8, priority=9), workload("low", gpu=8))
+    world.create(*stopping("HoldAndDrain"))
+    world.create(*stopping("None"))
+    assert world.admitted == ["high"]
+    assert list(world.evictions) == ["high"]
+    assert world.workload("high").holds("Requeued")

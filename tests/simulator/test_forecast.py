@@ -45,8 +45,6 @@ class Watched(Timeline):
 
     def _keep(self, body):
         self._workloads[Key.of(body)] = body
-        if (state := self.simulation.engine.state).meters:
-            state.now = self.simulation.now  # A real server meters a Workload up to its end.
 
     def snapshot(self, *more):
         objects, now = {kinds.WORKLOAD: list(self._workloads.values())}, self.simulation.now
