@@ -40,13 +40,15 @@ async def apply(backend: UsesBackend, request: Request) -> ApplyResult:
     """Create or replace every object in the files, in one transaction."""
     files = await uploads.files_of(request)
     # A large file takes seconds to parse, and admission shares this loop.
-    manifests, notes = await asyncio.to_thread(_parse, files)
+    manifests, notes = await asyncio.to_thread(parse_files, files)
     manifests = await with_priorities(backend.store, manifests)
     manifests = await jobs.queued(backend, manifests)
     # The stored job has Muster's edits in it, which the same manifest must not undo.
     kept = [await jobs.stored_from(backend.store, manifest) for manifest in manifests]
     written = [manifest for manifest, body in zip(manifests, kept, strict=True) if body is None]
-    results = iter(await backend.apply_all([(m.kind, m.body) for m in written], partial(_check, written)))
+    results = iter(
+        await backend.apply_all([(m.kind, m.body) for m in written], partial(check_manifests, written))
+    )
     applied = [
         next(results) if body is None else Applied(manifest.kind, body, "unchanged")
         for manifest, body in zip(manifests, kept, strict=True)
@@ -55,7 +57,7 @@ async def apply(backend: UsesBackend, request: Request) -> ApplyResult:
     return ApplyResult(items=items, warnings=notes)
 
 
-def _parse(files: list[tuple[str, bytes]]) -> tuple[list[Manifest], list[str]]:
+def parse_files(files: list[tuple[str, bytes]]) -> tuple[list[Manifest], list[str]]:
     manifests = uploads.validate_all(uploads.read_all(files))
     if problems := list(_naming_problems(manifests)):
         raise InvalidInput(problems)
@@ -78,7 +80,7 @@ def _naming_problems(manifests: list[Manifest]) -> Iterator[Problem]:
             yield manifest.locate(Problem("metadata.name", repeat, "rename or remove one of them"))
 
 
-def _check(manifests: list[Manifest], stored: Lookup) -> None:
+def check_manifests(manifests: list[Manifest], stored: Lookup) -> None:
     """Runs inside the transaction, so that no admission or deletion comes between it and the write."""
     others = [manifest for manifest in manifests if manifest.kind not in JOBS]
     problems = missing_references(others, lambda kind, key: stored(kind, key) is not None)

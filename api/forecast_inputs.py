@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from admission.intake import KINDS
 from api import jobs
-from api.apply import _check, _parse
+from api.apply import check_manifests, parse_files
 from api.priorities import with_priorities
 from controller.jobs import workloads
 from controller.jobs.frameworks import ADAPTERS
@@ -46,7 +46,7 @@ async def read_proposal(
     store: Store, configuration: Configuration, files: list[tuple[str, bytes]], *, embedded: bool
 ) -> Proposal:
     """Only reads the store. Raises InvalidInput for whatever an apply would refuse."""
-    manifests, warnings = await asyncio.to_thread(_parse, files)
+    manifests, warnings = await asyncio.to_thread(parse_files, files)
     manifests = await with_priorities(store, manifests)
     referred_to = (kinds.PRIORITY_CLASS, kinds.PROVISIONING_REQUEST_CONFIG)
     objects = await _listed(store, (*KINDS, *referred_to, *(each.kind for each in manifests)))
@@ -54,7 +54,7 @@ async def read_proposal(
     queueing = Surroundings(
         configuration, local_queues={Key.of(each): each for each in queues}, embedded=True
     )
-    manifests = await asyncio.to_thread(jobs._queued, manifests, queueing)
+    manifests = await asyncio.to_thread(jobs.with_jobs_queued, manifests, queueing)
     manifests = [each for each in manifests if await jobs.stored_from(store, each) is None]
     around = Surroundings(configuration, embedded=embedded)
     changes = await asyncio.to_thread(lambda: list(_Draft(objects).apply(manifests, around)))
@@ -92,7 +92,7 @@ class _Draft:
         self._uid = max((body["metadata"]["uid"] for body in objects[WORKLOAD]), default=None)
 
     def apply(self, manifests: Sequence[Manifest], around: Surroundings) -> Iterator[tuple[Kind, Body]]:
-        _check(list(manifests), self._find)
+        check_manifests(list(manifests), self._find)
         written = [(each, self._write(each.kind, each.body)) for each in manifests]
         yield from ((each.kind, body) for each, body in written if each.kind in KINDS)
         self._describe(around)

@@ -41,10 +41,10 @@ async def queued(backend: Backend, manifests: Sequence[Manifest]) -> list[Manife
         key = Key(namespace, DEFAULT_QUEUE)
         if key in sent or await find(backend.store, LOCAL_QUEUE, key):
             around.local_queues[key] = {"metadata": {}}
-    return await asyncio.to_thread(_queued, manifests, around)
+    return await asyncio.to_thread(with_jobs_queued, manifests, around)
 
 
-def _queued(manifests: Sequence[Manifest], around: Surroundings) -> list[Manifest]:
+def with_jobs_queued(manifests: Sequence[Manifest], around: Surroundings) -> list[Manifest]:
     if problems := [m.locate(each) for m in manifests if m.kind in JOBS for each in _faults(m, around)]:
         raise InvalidInput(problems)
     return [_defaulted(m, around) if m.kind in JOBS else m for m in manifests]

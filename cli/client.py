@@ -1,7 +1,7 @@
 """The REST API, as the commands use it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
@@ -39,6 +39,15 @@ class Client:
 
     def report(self, workload: Key, what: str, details: Body | None = None) -> Body:
         return self._request("POST", f"{_path(WORKLOAD, workload)}/{what}", json=details)
+
+    def forecast_start(self, workload: Key) -> Body:
+        return self._request("GET", _path(WORKLOAD, workload) + "/forecast")
+
+    def forecast_change(self, files: Sequence[File]) -> Body:
+        return self._request("POST", f"{PREFIX}/forecast", files=[("file", file) for file in files])
+
+    def usage(self, by: str, period: Mapping[str, str]) -> Body:
+        return self._request("GET", f"{PREFIX}/usage", params={"by": by, **period})
 
     def get(self, kind: Kind, key: Key) -> Body:
         return self._request("GET", _path(kind, key))

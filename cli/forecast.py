@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from api.kinds import DEFAULT_NAMESPACE, PREFIX
+from api.kinds import DEFAULT_NAMESPACE
 from cli.errors import CommandFailed, Exit
 from cli.inputs import Namespace, read_file
 from cli.terminal import complain, say
-from crds.kinds import WORKLOAD, Body, Key
+from crds.kinds import Body, Key
 
 
 class Format(StrEnum):
@@ -61,13 +61,13 @@ def forecast(
 
 
 def _ask_server(question: Key | list[tuple[str, bytes]]) -> Body:
-    from cli.client import _path, from_environment
+    from cli.client import from_environment
     from cli.submission import workload_named
 
     with from_environment() as client:
         if isinstance(question, Key):
-            return client._request("GET", _path(WORKLOAD, workload_named(client, question)) + "/forecast")
-        return client._request("POST", f"{PREFIX}/forecast", files=[("file", file) for file in question])
+            return client.forecast_start(workload_named(client, question))
+        return client.forecast_change(question)
 
 
 def _start_lines(answer: Body) -> Iterator[str]:

@@ -7,7 +7,7 @@ from api.forecast_inputs import read_proposal, take_snapshot
 from cli.client import File
 from cli.errors import CommandFailed, Exit
 from cli.inputs import job_kind_named
-from cli.services import _configuration
+from cli.services import configuration_from
 from controller.jobs.ownership import workload_key
 from controller.stores.kubernetes import open_kubernetes
 from controller.stores.port import NotFound, Store, StoreError
@@ -23,7 +23,7 @@ SECONDS = 60.0
 
 def ask_cluster(kubeconfig: Path, config: Path | None, question: Key | list[File]) -> Body:
     try:
-        return asyncio.run(_ask(kubeconfig, _configuration(config), question))
+        return asyncio.run(_ask(kubeconfig, configuration_from(config), question))
     except InvalidInput as invalid:
         raise CommandFailed(str(invalid), Exit.BAD_INPUT) from None
     except NotFound as error:

@@ -30,18 +30,18 @@ def table(rows: Sequence[Row]) -> Table:
 
 def show_list(kind: Kind, namespace: str, bodies: Sequence[Body], output: str | None) -> None:
     if output:
-        _dump({"items": bodies}, output)
+        dump({"items": bodies}, output)
     elif bodies:
-        _print_rows([row(kind, body, with_namespace=not namespace) for body in bodies])
+        print_rows([row(kind, body, with_namespace=not namespace) for body in bodies])
     else:
         complain(f"No {kind.plural} in namespace {namespace}." if namespace else f"No {kind.plural}.")
 
 
 def show_object(kind: Kind, body: Body, output: str | None) -> None:
     if output:
-        _dump(body, output)
+        dump(body, output)
     else:
-        _print_rows([row(kind, body)])
+        print_rows([row(kind, body)])
 
 
 def follow(client: Client, kind: Kind, namespace: str, name: str | None, output: str | None) -> None:
@@ -73,7 +73,7 @@ def _line(kind: Kind, body: Body) -> str:
     return "  ".join(f"{title.lower()}: {', '.join(cell.splitlines())}" for title, cell in cells.items())
 
 
-def _print_rows(rows: Sequence[Row]) -> None:
+def print_rows(rows: Sequence[Row]) -> None:
     # In a pipe nothing wraps, so that each object's line can be searched.
     console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
     with console.capture() as captured:
@@ -81,7 +81,7 @@ def _print_rows(rows: Sequence[Row]) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
-def _dump(body: Body, output: str) -> None:
+def dump(body: Body, output: str) -> None:
     sys.stdout.write(json.dumps(body, indent=2) + "\n" if output == "json" else yaml.safe_dump(body))
 
 

@@ -30,7 +30,7 @@ def run_controller(
     except UnusableDatabase as error:
         raise CommandFailed(f"--database: {error}", Exit.BAD_INPUT) from None
     try:
-        asyncio.run(run_on_cluster(kubeconfig, _configuration(config), ledger))
+        asyncio.run(run_on_cluster(kubeconfig, configuration_from(config), ledger))
     except (StoreError, LeaseLost, OSError) as error:
         raise CommandFailed(str(error)) from None
 
@@ -41,7 +41,9 @@ def run_server(folder: Path, port: int, config: Path | None, retention_days: int
 
     _start_logging()
     try:
-        asyncio.run(_serve(folder, port, Settings().bearer_token(), _configuration(config), retention_days))
+        asyncio.run(
+            _serve(folder, port, Settings().bearer_token(), configuration_from(config), retention_days)
+        )
     except (ServerFailed, UnusableDatabase, StoreError, OSError) as error:
         if isinstance(error, ServerFailed) and error.__cause__:
             log.error("%s", error, exc_info=error.__cause__)
@@ -71,7 +73,7 @@ def _start_logging() -> None:
     logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
-def _configuration(path: Path | None) -> Configuration:
+def configuration_from(path: Path | None) -> Configuration:
     if path is None:
         return Configuration()
     try:

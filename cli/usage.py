@@ -25,14 +25,14 @@ def usage(
     output: Annotated[Literal["json"] | None, typer.Option("--output", "-o", help="Print seconds.")] = None,
 ) -> None:
     """Show accelerator-hours, owned and borrowed, by ClusterQueue or namespace."""
-    from cli.output import _dump, _print_rows
+    from cli.output import dump, print_rows
 
     start, end = _moment("--since", since), _moment("--until", until)
     report = _from_database(database, by, start, end) if database else _from_server(by, start, end)
     if output:
-        _dump(report, output)
+        dump(report, output)
     elif report["items"]:
-        _print_rows([_row(by, item) for item in report["items"]])
+        print_rows([_row(by, item) for item in report["items"]])
     else:
         complain(f"No accelerators were held from {report['since']} to {report['until']}.")
 
@@ -48,13 +48,12 @@ def _moment(flag: str, given: str | None) -> float | None:
 
 
 def _from_server(by: str, since: float | None, until: float | None) -> Body:
-    from api.kinds import PREFIX
     from cli.client import from_environment
     from crds.fields import format_time
 
     period = {name: format_time(at) for name, at in (("since", since), ("until", until)) if at is not None}
     with from_environment() as client:
-        return client._request("GET", f"{PREFIX}/usage", params={"by": by, **period})
+        return client.usage(by, period)
 
 
 def _from_database(
