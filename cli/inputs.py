@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from api.kinds import JOBS, READABLE
+from api.kinds import READABLE
 from cli.errors import CommandFailed, Exit
+from crds.job_kinds import JOBS
 from crds.kinds import Kind
 
 KindName = Annotated[
