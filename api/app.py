@@ -20,7 +20,7 @@ class _Application(FastAPI):
         return described
 
 
-def create_app(backend: Backend, token: str) -> FastAPI:
+def create_app(backend: Backend) -> FastAPI:
     app = _Application(
         title="Muster",
         version=version("muster"),
@@ -44,5 +44,5 @@ def create_app(backend: Backend, token: str) -> FastAPI:
         app.include_router(router, dependencies=[bearer])
     problems.install(app)
     app.add_middleware(LimitBody)
-    app.add_middleware(RequireToken, token=token)
+    app.add_middleware(RequireToken, authenticator=backend.authenticator)
     return app

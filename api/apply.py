@@ -46,6 +46,7 @@ async def apply(backend: UsesBackend, request: Request) -> ApplyResult:
     # The stored job has Muster's edits in it, which the same manifest must not undo.
     kept = [await jobs.stored_from(backend.store, manifest) for manifest in manifests]
     written = [manifest for manifest, body in zip(manifests, kept, strict=True) if body is None]
+    assert backend.apply_all
     results = iter(
         await backend.apply_all([(m.kind, m.body) for m in written], partial(check_manifests, written))
     )

@@ -1,13 +1,18 @@
 """What the routes are given to work with."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
+from api.access.audit import Audit
+from api.access.callers import Authenticator
+from api.forecast_process import Turns
+from controller.core import Controller
+from controller.follower import Followers
 from controller.stores.port import NotFound, Store
 from controller.stores.sql import Applied, Lookup
 from crds.configuration import Configuration
@@ -15,17 +20,40 @@ from crds.kinds import Body, Key, Kind
 from ledger.location import Location
 
 ApplyAll = Callable[[list[tuple[Kind, Body]], Callable[[Lookup], None]], Awaitable[list[Applied]]]
+Chore = Callable[[], Coroutine[Any, Any, None]]
 
 
 @dataclass(frozen=True)
 class Backend:
     store: Store
-    apply_all: ApplyAll
-    """Writes many objects in one transaction: the one need that the store port does not meet."""
-    is_ready: Callable[[], bool]
+    """With Muster's own rights. What a caller changes goes through the caller's store."""
+    followers: Followers
+    """Routers subscribe while the application is made, before anything is listed."""
+    controller: Controller
+    authenticator: Authenticator
+    audit: Audit
     ledger: Location
-    configuration: Configuration = field(default_factory=Configuration)
+    configuration: Configuration
+    apply_all: ApplyAll | None
+    """Writes many objects in one transaction, which Kubernetes cannot."""
+    chores: list[Chore] = field(default_factory=list)
+    """Work that routers leave to run for as long as this process decides."""
+    forecast_turns: Turns = field(default_factory=Turns)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def embedded(self) -> bool:
+        return self.apply_all is not None
+
+    def is_ready(self) -> bool:
+        return self.controller.ready.is_set() and self.followers.healthy
+
+    async def do_chores(self) -> None:
+        await self.controller.ready.wait()
+        async with asyncio.TaskGroup() as tasks:
+            for chore in self.chores:
+                tasks.create_task(chore())
+            await asyncio.Future()
 
 
 async def _backend(request: Request) -> Backend:

@@ -1,6 +1,5 @@
 """What every request passes before it reaches a route: the token check and the size limit."""
 
-import hmac
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -9,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import problems
+from api.access.callers import Authenticator
 
 OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics", "/openapi.json"})
 MAX_BODY_BYTES = 16 * 2**20
@@ -19,20 +19,21 @@ class RequireToken:
     """Closes every path that is not listed as open, so that a new route cannot forget to."""
 
     app: ASGIApp
-    token: str
+    authenticator: Authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] in OPEN_PATHS or self._authorized(Headers(scope=scope)):
+        if scope["path"] in OPEN_PATHS or await self._identify(scope):
             await self.app(scope, receive, send)
             return
         detail = "The token is missing or wrong. Send the server's token as 'Authorization: Bearer TOKEN'."
         problem = problems.document(HTTPStatus.UNAUTHORIZED, detail)
         await problems.response(problem, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
 
-    def _authorized(self, headers: Headers) -> bool:
-        scheme, _, offered = headers.get("authorization", "").partition(" ")
-        matches = hmac.compare_digest(offered.strip().encode("latin-1"), self.token.encode())
-        return matches and scheme.lower() == "bearer"
+    async def _identify(self, scope: Scope) -> bool:
+        scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
+        caller = await self.authenticator.caller_with(token.strip()) if scheme.lower() == "bearer" else None
+        scope.setdefault("state", {})["caller"] = caller
+        return caller is not None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from typing import Any
 
 import uvicorn
 
+from api.access.audit import Audit
+from api.access.embedded import TokenAuthenticator
 from api.app import create_app
 from api.backend import Backend
 from api.tokens import stored_token
@@ -80,20 +82,18 @@ async def embedded_server(
             jobs = JobReconciler(
                 store, followers, controller.events, configuration, adapters, embedded=True, recorder=recorder
             )
+            callers = TokenAuthenticator(store, token)
             backend = Backend(
-                store,
-                store.apply,
-                lambda: controller.ready.is_set() and followers.healthy,
-                ledger,
-                configuration,
+                store, followers, controller, callers, Audit(), ledger, configuration, store.apply
             )
-            http = _http_server(backend, token)
+            http = _http_server(backend)
             serving = asyncio.create_task(http.serve([listener]), name="HTTP server")
             deciding = [
                 asyncio.create_task(followers.run(), name="watch on the store"),
                 asyncio.create_task(controller.run(), name="controller"),
                 asyncio.create_task(jobs.run(), name="job reconciler"),
                 asyncio.create_task(recorder.run(), name="usage recorder"),
+                asyncio.create_task(backend.do_chores(), name="API's upkeep"),
             ]
             server = Server(f"http://{_HOST}:{listener.getsockname()[1]}", token, [serving, *deciding])
             try:
@@ -115,9 +115,9 @@ def _for_runners(configuration: Configuration) -> Configuration:
     return configuration.model_copy(update={"wait_for_pods_ready": None})
 
 
-def _http_server(backend: Backend, token: str) -> _Http:
+def _http_server(backend: Backend) -> _Http:
     settings = uvicorn.Config(
-        create_app(backend, token),
+        create_app(backend),
         lifespan="off",
         ws="none",
         log_config=None,

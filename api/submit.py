@@ -61,6 +61,7 @@ async def _create_job(backend: Backend, manifest: Manifest) -> Body:
         if problems := jobs.conflicts([job], stored):
             raise InvalidInput(problems)
 
+    assert backend.apply_all
     (applied,) = await backend.apply_all([(job.kind, job.body)], check)
     return await jobs.workload_of(backend.store, job.kind, applied.body)
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any, TypeVar
 
 from admission.engine import Engine
 from admission.events import Event, Observed, Removed
@@ -24,6 +26,8 @@ CHORE_INTERVAL = 0.1
 REASONS_PER_TURN = 32
 REWRITTEN_REASONS_PER_TURN = 4
 
+Seen = TypeVar("Seen")
+
 
 class Controller:
     def __init__(
@@ -38,6 +42,7 @@ class Controller:
         self._upkeep = Upkeep(store, followers, self.engine, self._news.set)
         self._explained_at = 0.0
         self._searches: asyncio.Queue[Search] = asyncio.Queue()
+        self._readers: list[tuple[Callable[[Engine], Any], asyncio.Future[Any]]] = []
         for kind in KINDS:
             followers.of(kind).subscribe(partial(self._observe, kind))
 
@@ -54,9 +59,26 @@ class Controller:
             while True:
                 self._news.clear()
                 pause = self._turn(time.time())
+                self._serve_readers()
                 for search in self.engine.take_searches():
                     self._searches.put_nowait(search)
                 await self._rest(pause)
+
+    async def read(self, look: Callable[[Engine], Seen]) -> Seen:
+        """What `look` finds right after the next pass. It runs on the loop, so it must be quick."""
+        passed: asyncio.Future[Seen] = asyncio.get_running_loop().create_future()
+        self._readers.append((look, passed))
+        self._news.set()
+        return await passed
+
+    def _serve_readers(self) -> None:
+        readers, self._readers = self._readers, []
+        for look, passed in readers:
+            if not passed.cancelled():
+                try:
+                    passed.set_result(look(self.engine))
+                except Exception as error:
+                    passed.set_exception(error)
 
     async def _search(self) -> None:
         """One at a time, so that hard gangs take one core at most."""

@@ -29,7 +29,11 @@ def forecast_start(snapshot: Snapshot, key: Key, seconds: float = SECONDS) -> Fo
 
 
 def forecast_change(
-    snapshot: Snapshot, changes: Sequence[tuple[Kind, Body]], seconds: float = SECONDS
+    snapshot: Snapshot,
+    changes: Sequence[tuple[Kind, Body]],
+    seconds: float = SECONDS,
+    *,
+    removed: Sequence[tuple[Kind, Key]] = (),
 ) -> Effects:
     """`changes` are objects as they would be stored. Raises OutOfTime rather than list half the effects."""
     deadline = time.monotonic() + seconds
@@ -38,6 +42,8 @@ def forecast_change(
         copy.settle()
     for kind, body in changes:
         changed.propose(kind, body)
+    for kind, key in removed:
+        changed.remove(kind, key)
     changed.settle()
     _play_out_evictions(copies)
     effects = Effects(
