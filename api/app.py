@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from api import apply, forecasts, health, lifecycle, objects, problems, submit, usage
+from api import apply, forecasts, health, lifecycle, objects, problems, stream, submit, usage
 from api.backend import Backend
 from api.guards import LimitBody, RequireToken
 from crds.kinds import Body
@@ -39,6 +39,7 @@ def create_app(backend: Backend) -> FastAPI:
         lifecycle.router,
         forecasts.router(),
         usage.router,
+        stream.router(backend),
         objects.router(),
     ):
         app.include_router(router, dependencies=[bearer])

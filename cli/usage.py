@@ -60,12 +60,12 @@ def _from_database(
     database: str, by: Literal["queue", "namespace"], since: float | None, until: float | None
 ) -> Body:
     from ledger.database import UnusableDatabase
-    from ledger.usage import EmptyPeriod, open_ledger
+    from ledger.usage import BadPeriod, open_ledger
 
     try:
         with open_ledger(database) as ledger:
             return ledger.report(by, since, until, time.time()).to_body()
-    except EmptyPeriod as error:
+    except BadPeriod as error:
         raise CommandFailed(str(error), Exit.BAD_INPUT) from None
     except UnusableDatabase as error:
         raise CommandFailed(str(error), Exit.NO_ACCESS) from None

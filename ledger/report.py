@@ -1,10 +1,12 @@
 """Totals of the ledger, as the route and the command give them."""
 
+import csv
+import io
 from typing import Literal
 
 from pydantic import Field
 
-from crds.fields import Timestamp
+from crds.fields import Timestamp, format_time
 from crds.meta import Model
 
 Grouping = Literal["queue", "namespace"]
@@ -28,3 +30,36 @@ class UsageReport(Model):
     since: Timestamp
     until: Timestamp
     items: list[UsageRow]
+
+    def to_csv(self) -> str:
+        text = io.StringIO()
+        rows = csv.writer(text)
+        rows.writerow([self.by, *list(UsageRow.model_fields)[1:], "since", "until"])
+        period = format_time(self.since), format_time(self.until)
+        rows.writerows([*map(_inert, row.model_dump().values()), *period] for row in self.items)
+        return text.getvalue()
+
+
+class Series(Model):
+    """One resource of one ClusterQueue or namespace, over all flavors."""
+
+    name: str
+    resource: str
+    values: list[float] = Field(description="The mean number held in each step. The last may be shorter.")
+
+
+class UsageSeries(Model):
+    """Accelerators held over time."""
+
+    since: Timestamp
+    until: Timestamp
+    step: int = Field(description="Seconds.")
+    series: list[Series]
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run such a cell as a formula, also behind white space."""
+    runs = isinstance(cell, str) and (
+        cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r"))
+    )
+    return f"'{cell}" if runs else cell
