@@ -5,8 +5,9 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from api import apply, forecasts, health, lifecycle, objects, problems, stream, submit, usage
+from api import apply, fleet, forecasts, health, lifecycle, objects, problems, stream, submit, usage
 from api.backend import Backend
+from api.dashboard import files
 from api.guards import LimitBody, RequireToken
 from crds.kinds import Body
 
@@ -31,10 +32,12 @@ def create_app(backend: Backend) -> FastAPI:
     )
     app.state.backend = backend
     app.include_router(health.router)
+    app.include_router(files.router)
     # This only puts the scheme into the OpenAPI document; RequireToken enforces it.
     bearer = Depends(HTTPBearer(auto_error=False))
     for router in (
         apply.router,
+        fleet.router,
         submit.router,
         lifecycle.router,
         forecasts.router(),

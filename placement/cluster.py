@@ -65,6 +65,10 @@ class Cluster:
     def names(self) -> list[str]:
         return list(self._listed)
 
+    @property
+    def nodes(self) -> list[NodeFacts]:
+        return list(self._fleet.nodes.values())
+
     def listed(self, name: str) -> Mapping[str, int]:
         """What the Node itself gives as allocatable."""
         return self._listed[name].allocatable

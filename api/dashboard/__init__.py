@@ -1,0 +1,1 @@
+"""The dashboard: its static files, and the picture of the fleet that its map draws."""
