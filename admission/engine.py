@@ -27,6 +27,8 @@ class Engine:
 
     def __init__(self, configuration: Configuration) -> None:
         self.state = State(configuration)
+        self.heads_tried = 0
+        """By the last pass."""
         self._intake = Intake(self.state)
         self._explainer = Explainer(self.state)
 
@@ -42,7 +44,7 @@ class Engine:
             self.state.agenda.awaiting_nodes.pop(record, None)
             unplaced = record.grant and record.grant.awaits_placement
             (place_when_provisioned if unplaced else review_damage)(self.state, record)
-        run_pass(self.state, now, plans)
+        self.heads_tried = run_pass(self.state, now, plans)
         unwritten, self.state.agenda.unwritten = self.state.agenda.unwritten, {}
         decisions = []
         for record in unwritten:

@@ -21,18 +21,21 @@ from quota.tree import Amounts, QuotaNode
 QUEUES_PER_ROUND = 256
 
 
-def run_pass(state: State, now: float, budget: int) -> None:
-    """Stops after about `budget` plans, and leaves the rest on the agenda."""
+def run_pass(state: State, now: float, budget: int) -> int:
+    """Stops after about `budget` plans, and leaves the rest on the agenda. Returns the heads it tried."""
+    tried = 0
     while budget > 0 and has_work(state):
         budget -= wake_what_may_fit(state, now)
         roots = _take_stirred_trees(state)
         this_round = _Round(state, now)
-        budget -= this_round.play(roots)
+        heads = this_round.play(roots)
+        budget, tried = budget - heads, tried + heads
         for root in roots:
             if root in this_round.moved or (this_round.moved and root in this_round.passed_over):
                 state.agenda.stirred[root.queues[0].name] = None
             else:
                 _close(state, root)
+    return tried
 
 
 def has_work(state: State) -> bool:

@@ -31,7 +31,7 @@ def create_app(backend: Backend) -> FastAPI:
         responses=problems.RESPONSES,
     )
     app.state.backend = backend
-    app.include_router(health.router)
+    app.include_router(health.router(backend))
     app.include_router(files.router)
     # This only puts the scheme into the OpenAPI document; RequireToken enforces it.
     bearer = Depends(HTTPBearer(auto_error=False))

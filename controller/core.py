@@ -13,6 +13,7 @@ from admission.intake import KINDS
 from admission.searches import Search
 from controller.events import EventRecorder
 from controller.follower import Followers
+from controller.metrics.counters import Counters
 from controller.stores.port import Change, Store
 from controller.upkeep import Upkeep
 from controller.writer import CONCURRENT_WRITES, Writer
@@ -38,7 +39,8 @@ class Controller:
         self.events = EventRecorder(store, lambda: self._backlogged)
         self._followers, self._post_events = followers, post_events
         self._news = asyncio.Event()
-        self._writer = Writer(store, followers.of(kinds.WORKLOAD), self.events, self._handle)
+        self.counters = Counters(self.engine.state)
+        self._writer = Writer(store, followers.of(kinds.WORKLOAD), self.events, self.counters, self._handle)
         self._upkeep = Upkeep(store, followers, self.engine, self._news.set)
         self._explained_at = 0.0
         self._searches: asyncio.Queue[Search] = asyncio.Queue()
@@ -87,6 +89,11 @@ class Controller:
             self._handle(await asyncio.to_thread(search.run))
 
     @property
+    def backlog(self) -> int:
+        """Decisions that are not yet stored."""
+        return self._writer.backlog
+
+    @property
     def _backlogged(self) -> bool:
         return self._writer.backlog >= CONCURRENT_WRITES
 
@@ -103,7 +110,10 @@ class Controller:
         if not self._followers.healthy:
             return CHORE_INTERVAL
         room = MOST_UNWRITTEN - self._writer.backlog
-        for decision in self.engine.decide(now, plans=room):
+        began = time.perf_counter()
+        decisions = self.engine.decide(now, plans=room)
+        self.counters.count_pass(time.perf_counter() - began, self.engine.heads_tried > 0, decisions)
+        for decision in decisions:
             self._writer.submit(decision)
         self._upkeep.tend(now, self._backlogged)
         if self.engine.busy:

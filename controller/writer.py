@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -10,6 +11,7 @@ from admission.decisions import Decision, Deletion, Step, Update
 from admission.events import WriteEnded
 from controller.events import EventRecorder
 from controller.follower import Follower
+from controller.metrics.counters import Counters
 from controller.stores.port import Conflict, NotFound, Rejected, Store, Unavailable
 from crds import kinds
 from crds.kinds import Key, Kind
@@ -26,9 +28,15 @@ LONGEST_PAUSE = 5.0
 
 class Writer:
     def __init__(
-        self, store: Store, workloads: Follower, events: EventRecorder, on_end: Callable[[WriteEnded], None]
+        self,
+        store: Store,
+        workloads: Follower,
+        events: EventRecorder,
+        counters: Counters,
+        on_end: Callable[[WriteEnded], None],
     ) -> None:
         self._store, self._workloads, self._events, self._on_end = store, workloads, events, on_end
+        self._counters = counters
         self._queue: asyncio.Queue[Decision] = asyncio.Queue()
         self.backlog = 0
 
@@ -52,15 +60,21 @@ class Writer:
             self._on_end(WriteEnded(workload.key, workload.metadata.uid, error))
 
     async def _write(self, decision: Decision) -> str | None:
+        began, result = time.perf_counter(), "refused"
         try:
-            return await (self._update(decision) if isinstance(decision, Update) else self._delete(decision))
+            error = await (self._update(decision) if isinstance(decision, Update) else self._delete(decision))
+            result = "refused" if error else "stored"
+            return error
         except (Conflict, NotFound):
+            result = "outdated"
             await self._read_back(decision)
             return None
         except Rejected as refusal:
             # An earlier attempt that got no answer may have landed all the same.
             await self._read_back(decision)
             return str(refusal)
+        finally:
+            self._counters.count_write(time.perf_counter() - began, result)
 
     async def _update(self, update: Update) -> str | None:
         metadata = update.workload.metadata
@@ -75,6 +89,7 @@ class Writer:
         )
         if body["metadata"]["resourceVersion"] == metadata.resource_version:
             return "the store dropped the change; check that the Workload CRD is up to date"
+        self._counters.count_stored(update)
         self._workloads.offer(body)
         self._announce(update)
         return None
@@ -109,7 +124,9 @@ class Writer:
         steps = {milestone.step for milestone in update.milestones}
         for milestone in update.milestones:
             if milestone.step != Step.WAITING:
-                log.info("Workload %s: %s: %s", update.workload.key, milestone.step, milestone.message)
+                key = str(update.workload.key)
+                fields = {"workload": key, "step": milestone.step, "reason": milestone.reason}
+                log.info("Workload %s: %s: %s", key, milestone.step, milestone.message, extra=fields)
             if milestone.step == Step.RELEASED or (
                 milestone.step == Step.RESERVED and Step.ADMITTED in steps
             ):

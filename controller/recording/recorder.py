@@ -50,6 +50,10 @@ class Recorder:
         followers.of(CLUSTER_QUEUE).subscribe(self._witness.see_queue)
         followers.of(WORKLOAD).subscribe(self._on_workload)
 
+    @property
+    def backlog(self) -> int:
+        return len(self._unwritten)
+
     def delay_for(self, step: object) -> float | None:
         """If `step` lifts the finalizer of a Workload whose usage is unwritten: when to ask again."""
         if not isinstance(step, EditWorkload):

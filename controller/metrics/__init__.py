@@ -1,0 +1,1 @@
+"""Prometheus metrics: Kueue's principal ones, and Muster's own."""

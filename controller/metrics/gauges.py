@@ -1,0 +1,78 @@
+"""How queues and cohorts stand. These are read from the engine when asked for, and cost nothing otherwise."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+from admission.queue_rules import QueueRules
+from admission.state import State
+from admission.tallies import Tally
+from crds.kinds import Key
+from crds.quantity import to_units
+from quota.shares import share_of
+from quota.tree import QuotaNode
+
+Reading = tuple[str, tuple[str, ...], float]
+"""A gauge's name, the values of its labels, and its value."""
+
+_QUEUE = ("cluster_queue",)
+_RESOURCE = ("cohort", "cluster_queue", "flavor", "resource")
+GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
+    "kueue_pending_workloads": ("Workloads that wait for quota.", (*_QUEUE, "status")),
+    "kueue_reserving_active_workloads": ("Unfinished Workloads that hold quota.", _QUEUE),
+    "kueue_admitted_active_workloads": ("Unfinished Workloads that are admitted.", _QUEUE),
+    "kueue_cluster_queue_status": ("1 for the status that the queue has.", (*_QUEUE, "status")),
+    "kueue_cluster_queue_resource_usage": ("What admitted Workloads hold.", _RESOURCE),
+    "kueue_cluster_queue_resource_reservation": ("What all Workloads hold.", _RESOURCE),
+    "kueue_cluster_queue_nominal_quota": ("What the queue owns.", _RESOURCE),
+    "kueue_cluster_queue_borrowing_limit": ("The most that it may borrow.", _RESOURCE),
+    "kueue_cluster_queue_lending_limit": ("The most that it lends.", _RESOURCE),
+    "kueue_cluster_queue_weighted_share": ("Its borrowed share, over its weight.", (*_QUEUE, "cohort")),
+    "kueue_cohort_weighted_share": ("Its borrowed share, over its weight.", ("cohort",)),
+    "muster_ready": ("1 while this process admits Workloads.", ()),
+    "muster_write_backlog": ("Decisions that are not yet stored.", ()),
+}
+
+
+def queue_readings(state: State) -> Iterator[Reading]:
+    for queue in state.catalog.rules.values():
+        tally = state.tallies.of.get(Key("", queue.name)) or Tally()
+        cohort = queue.node.parent.name if queue.node.parent else ""
+        yield from _counts(state, queue, tally)
+        yield from _resources(queue.node, cohort, tally)
+        yield "kueue_cluster_queue_weighted_share", (queue.name, cohort), _share(state, queue.node)
+    for name, node in state.catalog.forest.cohorts.items():
+        yield "kueue_cohort_weighted_share", (name,), _share(state, node)
+
+
+def _counts(state: State, queue: QueueRules, tally: Tally) -> Iterator[Reading]:
+    active = 0
+    if line := state.lines.get(queue.name):
+        active += sum(len(each.members) for each in line.batches.values() if not line.is_parked(each.first))
+        active += sum(holder.grant is None for holder in line.holders)
+    yield "kueue_pending_workloads", (queue.name, "active"), active
+    yield "kueue_pending_workloads", (queue.name, "inadmissible"), tally.pending - active
+    yield "kueue_reserving_active_workloads", (queue.name,), tally.reserving
+    yield "kueue_admitted_active_workloads", (queue.name,), tally.admitted
+    fault = queue.inactive
+    actual = "active" if not fault else "terminating" if fault.reason == "Terminating" else "pending"
+    for status in ("pending", "active", "terminating"):
+        yield "kueue_cluster_queue_status", (queue.name, status), status == actual
+
+
+def _resources(node: QuotaNode, cohort: str, tally: Tally) -> Iterator[Reading]:
+    for pair, limits in node.limits.items():
+        labels, whole = (cohort, node.name, *pair), to_units(pair.resource, Fraction(1))
+        for name, units in (
+            ("kueue_cluster_queue_resource_usage", tally.admitted_usage[pair]),
+            ("kueue_cluster_queue_resource_reservation", tally.reserved_usage[pair]),
+            ("kueue_cluster_queue_nominal_quota", limits.nominal),
+            ("kueue_cluster_queue_borrowing_limit", limits.borrowing),
+            ("kueue_cluster_queue_lending_limit", limits.lending),
+        ):
+            yield name, labels, math.inf if units is None else units / whole
+
+
+def _share(state: State, node: QuotaNode) -> float:
+    share = share_of(state.books.now, node)
+    return math.inf if share.weightless else share.reported
