@@ -5,10 +5,25 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from api import apply, fleet, forecasts, health, lifecycle, objects, problems, stream, submit, usage
+from api import (
+    DEFAULT_RATE_LIMIT,
+    apply,
+    fleet,
+    forecasts,
+    health,
+    lifecycle,
+    objects,
+    problems,
+    stream,
+    submit,
+    usage,
+)
+from api.access import routes as access
+from api.access.gate import RequireToken
 from api.backend import Backend
 from api.dashboard import files
-from api.guards import LimitBody, RequireToken
+from api.guards import LimitBody, SecureHeaders
+from api.quota import routes as quota
 from crds.kinds import Body
 
 
@@ -21,7 +36,7 @@ class _Application(FastAPI):
         return described
 
 
-def create_app(backend: Backend) -> FastAPI:
+def create_app(backend: Backend, rate_limit: int = DEFAULT_RATE_LIMIT) -> FastAPI:
     app = _Application(
         title="Muster",
         version=version("muster"),
@@ -36,6 +51,7 @@ def create_app(backend: Backend) -> FastAPI:
     # This only puts the scheme into the OpenAPI document; RequireToken enforces it.
     bearer = Depends(HTTPBearer(auto_error=False))
     for router in (
+        access.router,
         apply.router,
         fleet.router,
         submit.router,
@@ -43,10 +59,12 @@ def create_app(backend: Backend) -> FastAPI:
         forecasts.router(),
         usage.router,
         stream.router(backend),
+        quota.router(backend),
         objects.router(),
     ):
         app.include_router(router, dependencies=[bearer])
     problems.install(app)
     app.add_middleware(LimitBody)
-    app.add_middleware(RequireToken, authenticator=backend.authenticator)
+    app.add_middleware(RequireToken, backend.authenticator, rate_limit, backend.controller.ready)
+    app.add_middleware(SecureHeaders)
     return app

@@ -1,0 +1,1 @@
+"""The routes that show and change quota, and the chore that ends what was temporary."""

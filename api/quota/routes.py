@@ -1,0 +1,20 @@
+"""All the quota routes, and their chore."""
+
+from functools import partial
+
+from fastapi import APIRouter
+
+from api.backend import Backend
+from api.kinds import PREFIX
+from api.quota import amounts, grants, stopping, tree
+from api.quota.holders import Holders
+from api.quota.settling import keep_settled
+
+
+def router(backend: Backend) -> APIRouter:
+    holders = Holders(backend)
+    backend.chores.append(partial(keep_settled, holders))
+    routes = APIRouter(prefix=PREFIX, tags=["quota"])
+    for part in (tree, amounts, grants, stopping):
+        routes.include_router(part.router(holders))
+    return routes

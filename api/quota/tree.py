@@ -1,0 +1,170 @@
+"""The quota tree, from the engine's running totals. Its cost does not depend on the number of Workloads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from http import HTTPStatus
+from typing import Literal
+
+import orjson
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import Field
+
+from admission.engine import Engine
+from admission.state import State
+from api.access.callers import Need, UsesCaller, demand
+from api.answers import Answer
+from api.quota.holders import Holder, Holders
+from api.quota.lending import lent_below
+from crds.accelerators import is_accelerator
+from crds.kinds import CLUSTER_QUEUE, COHORT, Body, Key
+from crds.quantity import format_units
+from quota.shares import share_of
+from quota.tree import NO_QUOTA, Pair, QuotaNode
+
+_text = lru_cache(maxsize=8192)(format_units)
+
+
+class ResourceFigures(Answer):
+    flavor: str
+    resource: str
+    accelerator: bool
+    owned: str = Field(description="The nominal quota, with that of everything below.")
+    own: str = Field(description="The nominal quota of this object alone.")
+    used: str = Field(description="Held by Workloads here or below.")
+    borrowed: str = Field(description="The part of `used` that comes from outside.")
+    lent: str = Field(description="The part of `owned` that is used outside.")
+    borrowing_limit: str | None
+    lending_limit: str | None
+
+
+class QuotaTreeNode(Answer):
+    kind: Literal["Cohort", "ClusterQueue"]
+    name: str
+    etag: str | None = Field(description="Null for a cohort that is named, but has no object.")
+    active: bool
+    stop_policy: Literal["None", "Hold", "HoldAndDrain"]
+    message: str = Field(description="Why it is not active.")
+    pending: int
+    admitted: int
+    weight: str
+    share: int | None = Field(description="In thousandths, over the weight. Null without fair sharing.")
+    resources: list[ResourceFigures]
+    children: list["QuotaTreeNode"]
+
+
+class QuotaTree(Answer):
+    roots: list[QuotaTreeNode]
+
+
+@dataclass(slots=True)
+class _Totals:
+    owned: dict[Pair, int]
+    used: dict[Pair, int] = field(default_factory=dict)
+    pending: int = 0
+    admitted: int = 0
+
+
+def router(holders: Holders) -> APIRouter:
+    routes = APIRouter()
+    controller = holders.backend.controller
+
+    @routes.get("/quota", response_model=QuotaTree)
+    async def quota_tree(caller: UsesCaller) -> Response:
+        """Every cohort and ClusterQueue, with what it owns, uses, borrows and lends."""
+        await demand(caller, Need("list", CLUSTER_QUEUE))
+        if not controller.ready.is_set():
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "The objects are not loaded yet. Try again.")
+        return Response(await controller.read(partial(render, holders)), media_type="application/json")
+
+    return routes
+
+
+def render(holders: Holders, engine: Engine) -> bytes:
+    """A QuotaTree as JSON. Going through the models would take several times as long, on admission's loop."""
+    forest = engine.state.catalog.forest
+    nodes = (*forest.cohorts.values(), *forest.queues.values())
+    roots = sorted((node for node in nodes if node.parent is None), key=lambda node: node.name)
+    return orjson.dumps({"roots": [_render_tree(holders, engine.state, root) for root in roots]})
+
+
+def _render_tree(holders: Holders, state: State, root: QuotaNode) -> orjson.Fragment:
+    """From the leaves up, since cohorts may nest deeper than an encoder goes."""
+    lent = lent_below(root, state.books.now)
+    totals: dict[QuotaNode, _Totals] = {}
+    rendered: dict[QuotaNode, orjson.Fragment] = {}
+    for node in reversed(list(root.walk())):
+        total = totals[node] = _totals(state, node, totals)
+        body = _standing(holders, state, node) | {
+            "pending": total.pending,
+            "admitted": total.admitted,
+            "resources": _resources(node, total, state.books.now.at(node), lent[node]),
+            "children": [rendered.pop(child) for child in node.children],
+        }
+        rendered[node] = orjson.Fragment(orjson.dumps(body))
+    return rendered[root]
+
+
+def _totals(state: State, node: QuotaNode, below: Mapping[QuotaNode, _Totals]) -> _Totals:
+    own = {pair: limits.nominal for pair, limits in node.limits.items()}
+    if node.is_queue:
+        used = {pair: amount for pair, amount in state.books.now.at(node).items() if amount}
+        tally = state.tallies.of.get(Key("", node.name))
+        return _Totals(own, used, tally.pending, tally.admitted) if tally else _Totals(own, used)
+    total = _Totals(own)
+    for child in map(below.__getitem__, node.children):
+        for sums, amounts in ((total.owned, child.owned), (total.used, child.used)):
+            for pair, amount in amounts.items():
+                sums[pair] = sums.get(pair, 0) + amount
+        total.pending += child.pending
+        total.admitted += child.admitted
+    return total
+
+
+def _standing(holders: Holders, state: State, node: QuotaNode) -> Body:
+    catalog, kind = state.catalog, CLUSTER_QUEUE if node.is_queue else COHORT
+    if node.is_queue:
+        rules = catalog.rules[node.name]
+        stop_policy, weight = rules.spec.stop_policy, rules.spec.fair_sharing.weight.text
+        fault = rules.inactive.message if rules.inactive else None
+    else:
+        cohort = catalog.cohorts.get(node.name)
+        stop_policy, weight = "None", cohort.spec.fair_sharing.weight.text if cohort else "1"
+        cycle = catalog.forest.cycle_above(node)
+        fault = f"cohorts form a cycle ({' > '.join(cycle)})" if cycle else catalog.problem(kind, node.name)
+    return {
+        "kind": kind.name,
+        "name": node.name,
+        "etag": holders.etag(Holder(kind, node.name)),
+        "active": fault is None,
+        "stopPolicy": stop_policy,
+        "message": fault or "",
+        "weight": weight,
+        "share": share_of(state.books.now, node).reported if state.configuration.fair_sharing else None,
+    }
+
+
+def _resources(
+    node: QuotaNode, total: _Totals, charged: Mapping[Pair, int], lent: Mapping[Pair, int]
+) -> list[Body]:
+    """Also lists what is still used of a flavor that has been taken out of the spec."""
+    rows = []
+    for pair in total.owned | total.used:
+        flavor, resource = pair
+        limits = node.limits.get(pair, NO_QUOTA)
+        borrowed = max(0, charged.get(pair, 0) - node.quota.get(pair, 0)) if node.parent else 0
+        rows.append(
+            {
+                "flavor": flavor,
+                "resource": resource,
+                "accelerator": is_accelerator(resource),
+                "owned": _text(resource, total.owned.get(pair, 0)),
+                "own": _text(resource, limits.nominal),
+                "used": _text(resource, total.used.get(pair, 0)),
+                "borrowed": _text(resource, borrowed),
+                "lent": _text(resource, lent.get(pair, 0)),
+                "borrowingLimit": None if limits.borrowing is None else _text(resource, limits.borrowing),
+                "lendingLimit": None if limits.lending is None else _text(resource, limits.lending),
+            }
+        )
+    return rows
