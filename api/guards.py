@@ -1,57 +1,82 @@
-"""What every request passes before it reaches a route: the token check and the size limit."""
+"""Limits on every request's body, and the headers that keep a browser from misusing an answer."""
 
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from starlette.datastructures import Headers
+import numpy as np
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import problems
-from api.access.callers import Authenticator
+from crds.documents import MAX_DEPTH
 
-OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics", "/openapi.json"})
 MAX_BODY_BYTES = 16 * 2**20
+_TOO_LARGE = f"The request is larger than {MAX_BODY_BYTES // 2**20} MiB. Send it in parts."
+_TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} deep. Flatten it."
+
+_SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_AS_STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 
 
 @dataclass(frozen=True)
-class RequireToken:
-    """Closes every path that is not listed as open, so that a new route cannot forget to."""
+class SecureHeaders:
+    """A route's own header of the same name stands."""
 
     app: ASGIApp
-    authenticator: Authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] in OPEN_PATHS or await self._identify(scope):
-            await self.app(scope, receive, send)
-            return
-        detail = "The token is missing or wrong. Send the server's token as 'Authorization: Bearer TOKEN'."
-        problem = problems.document(HTTPStatus.UNAUTHORIZED, detail)
-        await problems.response(problem, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+        async def secured(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _SECURITY_HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
 
-    async def _identify(self, scope: Scope) -> bool:
-        scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
-        caller = await self.authenticator.caller_with(token.strip()) if scheme.lower() == "bearer" else None
-        scope.setdefault("state", {})["caller"] = caller
-        return caller is not None
+        await self.app(scope, receive, secured)
 
 
 @dataclass(frozen=True)
 class LimitBody:
-    """Counts the bytes as they arrive, since a chunked request declares no length."""
+    """Also counts the bytes as they arrive, since a chunked request declares no length."""
 
     app: ASGIApp
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        received = 0
+        headers = Headers(scope=scope)
+        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            problem = problems.document(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
+            await problems.response(problem)(scope, receive, send)
+            return
+        is_json = headers.get("content-type", "").partition(";")[0].strip().lower().endswith("json")
+        body = bytearray()
 
-        async def counted() -> Message:
-            nonlocal received
+        async def checked() -> Message:
             message = await receive()
-            received += len(message.get("body", b""))
-            if received > MAX_BODY_BYTES:
-                detail = f"The request is larger than {MAX_BODY_BYTES // 2**20} MiB. Send it in parts."
-                raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+            if message["type"] == "http.request":
+                body.extend(message.get("body", b""))
+                if len(body) > MAX_BODY_BYTES:
+                    raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
+                if is_json and not message.get("more_body") and nesting_of(bytes(body)) > MAX_DEPTH:
+                    raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, _TOO_DEEP)
             return message
 
-        await self.app(scope, counted, send)
+        await self.app(scope, checked, send)
+
+
+def nesting_of(json: bytes) -> int:
+    """Found without parsing, which recurses."""
+    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    steps = np.frombuffer(unescaped.translate(_AS_STEPS, _NOT_STRUCTURE), np.int8)
+    quoted = np.logical_xor.accumulate(steps == 0)
+    return int(steps[~quoted].cumsum(dtype=np.int32).max(initial=0))

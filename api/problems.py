@@ -20,6 +20,7 @@ _STORE_STATUSES = {
     port.AlreadyExists: HTTPStatus.CONFLICT,
     port.Conflict: HTTPStatus.CONFLICT,
     port.Expired: HTTPStatus.GONE,
+    port.Forbidden: HTTPStatus.FORBIDDEN,
     port.Rejected: HTTPStatus.UNPROCESSABLE_ENTITY,
 }
 

@@ -1,19 +1,16 @@
 """The embedded server: the controller and the REST API over one SQL store, in one process."""
 
 import asyncio
-import os
-import socket
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import ExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any
 
-import uvicorn
-
 from api.access.audit import Audit
 from api.access.embedded import TokenAuthenticator
-from api.app import create_app
 from api.backend import Backend
+from api.listening import Exposure, ServerFailed
+from api.serving import serve_http
 from api.tokens import stored_token
 from controller.core import Controller
 from controller.follower import Followers
@@ -23,22 +20,14 @@ from controller.recording.recorder import Recorder
 from controller.stores.sql import open_sql
 from crds.configuration import Configuration
 from ledger import DEFAULT_RETENTION_DAYS
+from ledger.audit import AuditRows
 from ledger.location import Location
+from ledger.tokens import TokenRows
 from ledger.writer import LedgerWriter
 
-_HOST = "127.0.0.1"
-_DRAIN_SECONDS = 3
+__all__ = ["Server", "ServerFailed", "embedded_server"]
 
-
-class ServerFailed(Exception):
-    """The server could not start, or could not go on."""
-
-
-class _Http(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Leaves signals to the caller, who has a controller to stop as well."""
-        yield
+_ON_LOOPBACK = Exposure()
 
 
 class Server:
@@ -69,9 +58,10 @@ async def embedded_server(
     token: str | None,
     configuration: Configuration,
     retention_days: int = DEFAULT_RETENTION_DAYS,
+    exposure: Exposure = _ON_LOOPBACK,
 ) -> AsyncIterator[Server]:
-    """Serves on loopback, from when the stored objects are loaded until the block ends."""
-    with _listen(port) as listener:
+    """Serves from when the stored objects are loaded until the block ends."""
+    with exposure.listen(port) as listener, ExitStack() as opened:
         async with open_sql(folder) as store:
             token = token or stored_token(folder)
             followers = Followers(store)
@@ -82,12 +72,12 @@ async def embedded_server(
             jobs = JobReconciler(
                 store, followers, controller.events, configuration, adapters, embedded=True, recorder=recorder
             )
-            callers = TokenAuthenticator(store, token)
+            callers = TokenAuthenticator(store, opened.enter_context(closing(TokenRows(ledger))), token)
+            audit = Audit(AuditRows(ledger, retention_days))
             backend = Backend(
-                store, followers, controller, callers, Audit(), ledger, configuration, store.apply
+                store, followers, controller, callers, audit, ledger, configuration, store.apply
             )
-            http = _http_server(backend)
-            serving = asyncio.create_task(http.serve([listener]), name="HTTP server")
+            serving = asyncio.create_task(serve_http(backend, listener, exposure), name="HTTP server")
             deciding = [
                 asyncio.create_task(followers.run(), name="watch on the store"),
                 asyncio.create_task(controller.run(), name="controller"),
@@ -95,13 +85,12 @@ async def embedded_server(
                 asyncio.create_task(recorder.run(), name="usage recorder"),
                 asyncio.create_task(backend.do_chores(), name="API's upkeep"),
             ]
-            server = Server(f"http://{_HOST}:{listener.getsockname()[1]}", token, [serving, *deciding])
+            server = Server(exposure.url_of(listener), token, [serving, *deciding])
             try:
                 await server.run_until(controller.ready.wait())
                 yield server
             finally:
-                backend.stopping.set()
-                http.should_exit = True
+                serving.cancel()
                 await asyncio.wait([serving])
                 for task in deciding:
                     task.cancel()
@@ -113,27 +102,3 @@ def _for_runners(configuration: Configuration) -> Configuration:
     if "wait_for_pods_ready" in configuration.model_fields_set:
         return configuration
     return configuration.model_copy(update={"wait_for_pods_ready": None})
-
-
-def _http_server(backend: Backend) -> _Http:
-    settings = uvicorn.Config(
-        create_app(backend),
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level="warning",
-        access_log=False,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
-    )
-    return _Http(settings)
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((_HOST, port))
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else str(error)
-        raise ServerFailed(f"Cannot listen on {_HOST}:{port}: {reason}. Choose another --port.") from None
-    # Connections inherit this. Without it, each small response waits 40 ms for a delayed acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

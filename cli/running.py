@@ -6,11 +6,27 @@ from typing import Annotated
 
 import typer
 
+from api import DEFAULT_RATE_LIMIT, LOOPBACK
+from cli.errors import CommandFailed, Exit
 from ledger import DEFAULT_RETENTION_DAYS
 
 ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A Kueue Configuration file.")]
 RetentionDays = Annotated[
-    int, typer.Option(metavar="N", min=0, help="How long the ledger keeps ended runs; 0 is for ever.")
+    int,
+    typer.Option(
+        metavar="N", min=0, help="How long the ledger keeps ended runs and audit entries; 0 is for ever."
+    ),
+]
+Host = Annotated[
+    str, typer.Option(metavar="ADDRESS", help="Beyond loopback, the API needs TLS or --insecure.")
+]
+Certificate = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The API's certificate chain, as PEM.")
+]
+PrivateKey = Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's key, as PEM.")]
+Insecure = Annotated[bool, typer.Option("--insecure", help="Allow plain HTTP beyond loopback.")]
+RateLimit = Annotated[
+    int, typer.Option(metavar="N", min=0, max=10**9, help="Requests a second for each caller; 0 is no limit.")
 ]
 
 
@@ -26,14 +42,20 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8470,
     config: ConfigFile = None,
     retention_days: RetentionDays = DEFAULT_RETENTION_DAYS,
+    host: Host = LOOPBACK,
+    tls_cert: Certificate = None,
+    tls_key: PrivateKey = None,
+    insecure: Insecure = False,
+    rate_limit: RateLimit = DEFAULT_RATE_LIMIT,
 ) -> None:
-    """Run without a cluster, with a REST API on loopback.
+    """Run without a cluster, with a REST API and a dashboard.
 
     The admin token is MUSTER_TOKEN. If that is not set, one is made and kept in the data folder.
     """
-    from cli.services import run_server
+    from cli.services import exposure_from, run_server
 
-    run_server(data, port, config, retention_days)
+    exposure = exposure_from(host, tls_cert, tls_key, insecure, rate_limit)
+    run_server(data, port, config, retention_days, exposure)
 
 
 def controller(
@@ -50,11 +72,26 @@ def controller(
         ),
     ] = None,
     retention_days: RetentionDays = DEFAULT_RETENTION_DAYS,
+    api_port: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, max=65535, help="Serve the REST API and the dashboard here."),
+    ] = None,
+    api_host: Host = LOOPBACK,
+    tls_cert: Certificate = None,
+    tls_key: PrivateKey = None,
+    insecure: Insecure = False,
+    rate_limit: RateLimit = DEFAULT_RATE_LIMIT,
 ) -> None:
     """Run on a Kubernetes cluster."""
-    from cli.services import run_controller
+    from cli.services import api_companion, exposure_from, run_controller
 
-    run_controller(kubeconfig, config, database, retention_days)
+    companion = None
+    if api_port is not None:
+        exposure = exposure_from(api_host, tls_cert, tls_key, insecure, rate_limit)
+        companion = api_companion(api_port, exposure, retention_days)
+    elif tls_cert or tls_key or insecure or (api_host, rate_limit) != (LOOPBACK, DEFAULT_RATE_LIMIT):
+        raise CommandFailed("Those flags are for the API, which is off. Add --api-port.", Exit.BAD_INPUT)
+    run_controller(kubeconfig, config, database, retention_days, companion)
 
 
 def crds() -> None:

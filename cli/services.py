@@ -4,8 +4,11 @@ import asyncio
 import logging
 import shlex
 import signal
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from api.listening import Exposure, ServerFailed, UnfitExposure
 from cli.errors import CommandFailed, Exit
 from cli.settings import Settings
 from cli.terminal import say
@@ -13,11 +16,33 @@ from controller.stores.port import StoreError
 from crds.configuration import Configuration, load_configuration
 from crds.errors import InvalidInput
 
+if TYPE_CHECKING:
+    from controller.cluster import Companion
+
 log = logging.getLogger("muster")
 
 
+def exposure_from(
+    host: str, certificate: Path | None, key: Path | None, insecure: bool, rate: int
+) -> Exposure:
+    try:
+        return Exposure(host, certificate, key, insecure, rate)
+    except UnfitExposure as error:
+        raise CommandFailed(str(error), Exit.BAD_INPUT) from None
+
+
+def api_companion(port: int, exposure: Exposure, retention_days: int) -> "Companion":
+    from api.on_cluster import serve_beside
+
+    return partial(serve_beside, port, exposure, retention_days)
+
+
 def run_controller(
-    kubeconfig: Path | None, config: Path | None, database: str | None, retention_days: int
+    kubeconfig: Path | None,
+    config: Path | None,
+    database: str | None,
+    retention_days: int,
+    companion: "Companion | None",
 ) -> None:
     from controller.cluster import LedgerSettings, run_on_cluster
     from controller.lease import LeaseLost
@@ -30,19 +55,20 @@ def run_controller(
     except UnusableDatabase as error:
         raise CommandFailed(f"--database: {error}", Exit.BAD_INPUT) from None
     try:
-        asyncio.run(run_on_cluster(kubeconfig, configuration_from(config), ledger))
-    except (StoreError, LeaseLost, OSError) as error:
+        asyncio.run(run_on_cluster(kubeconfig, configuration_from(config), ledger, companion))
+    except (StoreError, LeaseLost, ServerFailed, OSError) as error:
         raise CommandFailed(str(error)) from None
 
 
-def run_server(folder: Path, port: int, config: Path | None, retention_days: int) -> None:
-    from api.server import ServerFailed
+def run_server(folder: Path, port: int, config: Path | None, retention_days: int, exposure: Exposure) -> None:
     from ledger.database import UnusableDatabase
 
     _start_logging()
     try:
         asyncio.run(
-            _serve(folder, port, Settings().bearer_token(), configuration_from(config), retention_days)
+            _serve(
+                folder, port, Settings().bearer_token(), configuration_from(config), retention_days, exposure
+            )
         )
     except (ServerFailed, UnusableDatabase, StoreError, OSError) as error:
         if isinstance(error, ServerFailed) and error.__cause__:
@@ -51,7 +77,12 @@ def run_server(folder: Path, port: int, config: Path | None, retention_days: int
 
 
 async def _serve(
-    folder: Path, port: int, token: str | None, configuration: Configuration, retention_days: int
+    folder: Path,
+    port: int,
+    token: str | None,
+    configuration: Configuration,
+    retention_days: int,
+    exposure: Exposure,
 ) -> None:
     from api.server import embedded_server
     from api.tokens import token_file
@@ -59,7 +90,7 @@ async def _serve(
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    async with embedded_server(folder, port, token, configuration, retention_days) as server:
+    async with embedded_server(folder, port, token, configuration, retention_days, exposure) as server:
         say(f"Muster is serving at {server.url}. To use it:\n  export MUSTER_URL={server.url}")
         if token is None:
             say(f'  export MUSTER_TOKEN="$(cat {shlex.quote(str(token_file(folder).resolve()))})"')

@@ -5,8 +5,10 @@ import contextlib
 import logging
 import re
 import signal
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from controller.core import Controller
 from controller.follower import Followers
@@ -40,11 +42,26 @@ class LedgerSettings:
         return LedgerWriter(location, self.retention_days)
 
 
+@dataclass(frozen=True, slots=True)
+class Leader:
+    """The parts of the process that holds the Lease, before any of them runs."""
+
+    store: KubernetesStore
+    followers: Followers
+    controller: Controller
+    ledger: Location
+    configuration: Configuration
+
+
+Companion = Callable[[Leader], Coroutine[Any, Any, None]]
+"""Makes work that runs beside the controller, such as the API, which this package cannot import."""
+
+
 async def run_on_cluster(
-    kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings
+    kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings, companion: Companion | None
 ) -> None:
     """Run until SIGTERM or SIGINT. Raises StoreError or LeaseLost, with a message fit for the user."""
-    serving = asyncio.create_task(_serve(kubeconfig, configuration, ledger))
+    serving = asyncio.create_task(_serve(kubeconfig, configuration, ledger, companion))
     for number in (signal.SIGTERM, signal.SIGINT):
         with contextlib.suppress(NotImplementedError):  # On Windows, Ctrl+C cancels this task instead.
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
@@ -52,7 +69,9 @@ async def run_on_cluster(
         await serving
 
 
-async def _serve(kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings) -> None:
+async def _serve(
+    kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings, companion: Companion | None
+) -> None:
     async with open_kubernetes(kubeconfig) as store:
         await _require_crds(store)
         configured = "namespace" in configuration.model_fields_set
@@ -60,7 +79,7 @@ async def _serve(kubeconfig: Path | None, configuration: Configuration, ledger: 
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(serve_webhooks(store, configuration, namespace))
-                tasks.create_task(_lead(store, kubeconfig, configuration, namespace, ledger))
+                tasks.create_task(_lead(store, kubeconfig, configuration, namespace, ledger, companion))
         except ExceptionGroup as failures:
             # The first failure cancelled the other tasks; it is the one to report.
             first: BaseException = failures
@@ -75,19 +94,27 @@ async def _lead(
     configuration: Configuration,
     namespace: str,
     ledger: LedgerSettings,
+    companion: Companion | None,
 ) -> None:
     async with holding_lease(store, configuration.leader_election, namespace, state_folder()):
-        await _control(store, kubeconfig, configuration, ledger)
+        await _control(store, kubeconfig, configuration, ledger, companion)
 
 
 async def _control(
-    store: KubernetesStore, kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings
+    store: KubernetesStore,
+    kubeconfig: Path | None,
+    configuration: Configuration,
+    ledger: LedgerSettings,
+    companion: Companion | None,
 ) -> None:
     followers = Followers(store)
     controller = Controller(store, followers, configuration)
-    recorder = Recorder(followers, ledger.writer_for(store.server))
+    writer = ledger.writer_for(store.server)
+    recorder = Recorder(followers, writer)
     integrations = Integrations(store, followers, controller.events, configuration, recorder)
     async with asyncio.TaskGroup() as tasks:
+        if companion:
+            tasks.create_task(companion(Leader(store, followers, controller, writer.location, configuration)))
         for part in (followers, controller, integrations, recorder):
             tasks.create_task(part.run())
         await controller.ready.wait()

@@ -1,6 +1,7 @@
 """Open the SQLite database in a data folder, for this process alone and at this release's schema."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -13,6 +14,8 @@ from migrations.upgrade import UnknownRevision, upgrade
 
 DATABASE_FILE = "muster.db"
 LOCK_FILE = "muster.lock"
+# Alembic keeps its state in globals, and the usage ledger and the audit log each prepare in a thread.
+_PREPARING = threading.Lock()
 
 
 class UnusableDatabase(Exception):
@@ -67,10 +70,10 @@ def sqlite_engine(path: Path, *, writes: bool = True) -> Engine:
 
 
 def prepare(engine: Engine) -> None:
-    with engine.begin() as connection:
+    with _PREPARING, engine.begin() as connection:
         upgrade(connection)
     if engine.dialect.name != "sqlite":
         return
     # This changes the file, so it waits until the file is known to be ours to change.
-    with closing(engine.raw_connection()) as raw, closing(raw.cursor()) as cursor:
+    with _PREPARING, closing(engine.raw_connection()) as raw, closing(raw.cursor()) as cursor:
         cursor.execute("PRAGMA journal_mode = WAL")

@@ -1,6 +1,6 @@
 """The tables as they are in this release. Every change here needs a revision in migrations/versions."""
 
-from sqlalchemy import BigInteger, Boolean, Column, MetaData, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Integer, MetaData, String, Table, Text
 
 metadata = MetaData(naming_convention={"pk": "pk_%(table_name)s", "ix": "ix_%(column_0_label)s"})
 
@@ -56,4 +56,34 @@ runs = Table(
     Column("earlier_seconds", BigInteger, nullable=False),
     Column("estimated", Boolean, nullable=False),
     Column("borrowed_estimated", Boolean, nullable=False),
+)
+
+# The embedded server's tokens. `digest` is the secret's SHA-256, and `namespaces` JSON.
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("digest", String, nullable=False),
+    Column("role", String, nullable=False),
+    Column("namespaces", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger),
+)
+
+# The audit log, one row for each object of a change. `before` and `after` are JSON.
+audit = Table(
+    "audit",
+    metadata,
+    # SQLite numbers rows only in a column of type INTEGER.
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("at", BigInteger, nullable=False, index=True),
+    Column("who", String, nullable=False, index=True),
+    Column("action", String, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("namespace", String, nullable=False),
+    Column("name", String, nullable=False, index=True),
+    Column("outcome", String, nullable=False),
+    Column("before", Text),
+    Column("after", Text),
+    sqlite_autoincrement=True,
 )

@@ -1,5 +1,6 @@
 """The caller of a request, and the rights that a route asks of them."""
 
+import hashlib
 from http import HTTPStatus
 from typing import Annotated, Literal, NamedTuple, Protocol
 
@@ -36,9 +37,16 @@ class Caller(Protocol):
 
     async def may(self, need: Need) -> bool: ...
 
+    async def lapse(self) -> None:
+        """Returns once their token, or a right that this request relied on, is gone."""
+
 
 class Authenticator(Protocol):
     async def caller_with(self, token: str) -> Caller | None: ...
+
+
+def digest_of(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
 
 
 async def demand(caller: Caller, *needs: Need) -> None:

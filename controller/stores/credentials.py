@@ -5,13 +5,14 @@ import logging
 import os
 import ssl
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from kubernetes.aio import client, config
 from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.aio.config import incluster_config
+from yarl import URL
 
 from controller.stores.port import StoreError
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 REFRESH_PERIOD = 60.0
 LOAD_TIMEOUT = 30.0
+_HEADERS = {"User-Agent": "muster", "Accept": "application/json"}
 
 
 class BadKubeconfig(StoreError):
@@ -31,6 +33,8 @@ class Access:
     namespace: str
     headers: dict[str, str]
     tls: ssl.SSLContext
+    anonymous_tls: ssl.SSLContext
+    """Trusts the same authorities, and shows no client certificate."""
     tls_server_name: str | None
     proxy: str | None
 
@@ -85,11 +89,11 @@ class Credentials:
         if self._access and settings.host != self._access.server:
             raise ValueError(f"its server has changed to {settings.host}; restart to go there")
         token = await settings.get_api_key_with_prefix("BearerToken")
-        headers = {"User-Agent": "muster", "Accept": "application/json"}
+        headers = dict(_HEADERS)
         if token:
             headers["Authorization"] = token.strip()
         tls = self._tls(settings)
-        return Access(settings.host, namespace, headers, tls, settings.tls_server_name, settings.proxy)
+        return Access(settings.host, namespace, headers, *tls, settings.tls_server_name, settings.proxy)
 
     async def _read_kubeconfig(self, files: str, settings: client.Configuration) -> str:
         if self._loader:
@@ -106,18 +110,37 @@ class Credentials:
         self._context = context["name"]
         return str(context["context"].get("namespace") or "default")
 
-    def _tls(self, settings: client.Configuration) -> ssl.SSLContext:
+    def _tls(self, settings: client.Configuration) -> tuple[ssl.SSLContext, ssl.SSLContext]:
         """Connections are pooled by TLS context, so keep it for as long as the certificates are the same."""
         certificates = [
             Path(file).read_bytes() for file in (settings.ssl_ca_cert, settings.cert_file) if file
         ]
         if self._access and certificates == self._certificates:
-            return self._access.tls
+            return self._access.tls, self._access.anonymous_tls
         # Python 3.13 by default refuses the authorities of many older clusters, which kubectl accepts.
         settings.disable_strict_ssl_verification = True
         tls: ssl.SSLContext = RESTClientObject(settings).ssl_context
+        settings.cert_file = settings.key_file = None
+        anonymous: ssl.SSLContext = RESTClientObject(settings).ssl_context
         self._certificates = certificates
-        return tls
+        return tls, anonymous
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class CallersToken:
+    """Someone else's token, and nothing of ours: the server would prefer a client certificate to it."""
+
+    own: "Credentials | CallersToken"
+    token: str
+
+    async def access(self) -> Access:
+        own = await self.own.access()
+        server = str(URL(own.server).with_user(None)).rstrip("/")
+        headers = _HEADERS | {"Authorization": f"Bearer {self.token}"}
+        return replace(own, server=server, headers=headers, tls=own.anonymous_tls)
+
+    def refused(self, access: Access) -> None:
+        """There is no other token to try."""
 
 
 def _default_files() -> str | None:

@@ -1,6 +1,7 @@
 """The store on a Kubernetes API server. Bodies stay plain JSON, decoded once."""
 
 import asyncio
+import copy
 import random
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -12,7 +13,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from controller.stores.credentials import Access, Credentials
+from controller.stores.credentials import Access, CallersToken, Credentials
 from controller.stores.encoding import encode
 from controller.stores.kubernetes_errors import Throttled, error_for
 from controller.stores.port import Change, Listing, NotFound, Rejected, Unavailable
@@ -38,8 +39,14 @@ class KubernetesStore:
         self.server = access.server
         self.namespace = access.namespace
         self._session = session
-        self._credentials = credentials
+        self._credentials: Credentials | CallersToken = credentials
         self._timeouts = timeouts
+
+    def with_token(self, token: str) -> "KubernetesStore":
+        """The same cluster, with the rights of that token alone."""
+        theirs = copy.copy(self)
+        theirs._credentials = CallersToken(self._credentials, token)
+        return theirs
 
     async def list(self, kind: Kind, namespace: str | None = None) -> Listing:
         path = _collection_path(kind, namespace)
@@ -155,7 +162,10 @@ async def open_kubernetes(
     access = await credentials.access()
     # No limit on connections: a renewal of the Lease must never queue behind a burst of writes.
     connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session:
+    # Requests with callers' tokens share the session, and must not share a gateway's login cookie.
+    async with aiohttp.ClientSession(
+        connector=connector, timeout=aiohttp.ClientTimeout(), cookie_jar=aiohttp.DummyCookieJar()
+    ) as session:
         yield KubernetesStore(session, credentials, access, timeouts or Timeouts())
 
 

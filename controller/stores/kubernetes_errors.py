@@ -4,6 +4,7 @@ from controller.stores.port import (
     AlreadyExists,
     Conflict,
     Expired,
+    Forbidden,
     KindNotServed,
     NotFound,
     Rejected,
@@ -28,6 +29,8 @@ def error_for(code: int, status: Body, retry_after: str | None = None) -> StoreE
     message = f"{status.get('message') or 'the API server gave no reason'} (HTTP {code})"
     details = status.get("details") or {}
     causes = {cause.get("reason") for cause in details.get("causes") or ()}
+    if code in (401, 403):
+        return Forbidden(message)
     if code == 404:
         return NotFound(message) if details.get("name") else KindNotServed(message)
     if code == 409:

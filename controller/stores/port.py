@@ -31,6 +31,10 @@ class Rejected(StoreError):
     """The store refused the request, and nothing was written."""
 
 
+class Forbidden(Rejected):
+    """Whoever asked lacks the right."""
+
+
 class Unavailable(StoreError):
     """No answer came. A write that ends this way may still have landed."""
 

@@ -1,0 +1,87 @@
+"""The rows of the audit log. Every call blocks, and raises UnusableDatabase."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, Engine, bindparam, delete, insert, select, update
+
+from ledger.database import prepare
+from ledger.location import Location
+from ledger.tables import audit
+
+Outcome = Literal["done", "unchanged", "failed", "unknown"]
+
+# Few enough that the embedded store, which shares the file, never waits long for its lock.
+_EXPIRED_PER_WRITE = 1000
+
+
+class AuditRecord(NamedTuple):
+    at: int
+    who: str
+    action: str
+    kind: str
+    namespace: str
+    name: str
+    outcome: Outcome
+    before: str | None
+    after: str | None
+    id: int | None = None
+    """A record that has one replaces that row."""
+
+
+class AuditRows:
+    """Connects, and brings the schema up to date, when first used."""
+
+    def __init__(self, location: Location, retention_days: int) -> None:
+        self._location = location
+        self._retention = retention_days * 86400
+        self._writing = location.engine(writes=True)
+        self._reading = location.engine(writes=False)
+        self._prepared = False
+
+    def write(self, records: Sequence[AuditRecord]) -> list[AuditRecord]:
+        """All or nothing. Returns the records, each with its id."""
+        added = [_columns(each) for each in records if each.id is None]
+        replaced = [_columns(each) | {"row": each.id} for each in records if each.id is not None]
+        with self._location.explaining_failures(), self._ready(self._writing).begin() as connection:
+            if replaced:
+                connection.execute(update(audit).where(audit.c.id == bindparam("row")), replaced)
+            ids = iter(self._add(connection, added) if added else ())
+        return [each._replace(id=next(ids)) if each.id is None else each for each in records]
+
+    def newest(
+        self, equal: Mapping[str, str], since: int, below: int | None, limit: int
+    ) -> list[AuditRecord]:
+        """Those whose columns are as in `equal`, and whose id is less than `below`."""
+        query = select(audit).filter_by(**equal).where(audit.c.at >= max(since, self._kept_since()))
+        if below is not None:
+            query = query.where(audit.c.id < below)
+        with self._location.explaining_failures(), self._ready(self._reading).begin() as connection:
+            rows = connection.execute(query.order_by(audit.c.id.desc()).limit(limit))
+            return [AuditRecord(**row._asdict()) for row in rows]
+
+    def close(self) -> None:
+        self._writing.dispose()
+        self._reading.dispose()
+
+    def _add(self, connection: Connection, rows: list[dict[str, Any]]) -> Sequence[int]:
+        old = select(audit.c.id).where(audit.c.at < self._kept_since()).limit(_EXPIRED_PER_WRITE)
+        connection.execute(delete(audit).where(audit.c.id.in_(old)))
+        adding = insert(audit).returning(audit.c.id, sort_by_parameter_order=True)
+        return connection.execute(adding, rows).scalars().all()
+
+    def _kept_since(self) -> int:
+        return max(0, int(time.time()) - self._retention) if self._retention else 0
+
+    def _ready(self, engine: Engine) -> Engine:
+        if not self._prepared:
+            if self._location.file:
+                self._location.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            prepare(self._writing)
+            self._prepared = True
+        return engine
+
+
+def _columns(record: AuditRecord) -> dict[str, Any]:
+    return {column: value for column, value in record._asdict().items() if column != "id"}
