@@ -1,29 +1,35 @@
 """The REST API, as the commands use it."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from api.kinds import PREFIX, collection_path
+from cli import identity
+from cli.endpoint import Endpoint
 from cli.errors import CommandFailed, Exit
-from cli.settings import Settings
 from crds.kinds import LOCAL_QUEUE, WORKLOAD, Body, Key, Kind
 
 File = tuple[str, bytes]
 """A file's name, for messages, and its content."""
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_ATTEMPTS = 4
+_LONGEST_PAUSE = 10
+_IDEMPOTENCY_KEY = "Idempotency-Key"
 _EXITS: dict[int, Exit] = {
     HTTPStatus.BAD_REQUEST: Exit.BAD_INPUT,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE: Exit.BAD_INPUT,
     HTTPStatus.UNPROCESSABLE_ENTITY: Exit.BAD_INPUT,
     HTTPStatus.NOT_FOUND: Exit.NOT_FOUND,
+    HTTPStatus.FORBIDDEN: Exit.FORBIDDEN,
 }
 
 
@@ -31,17 +37,32 @@ class Client:
     def __init__(self, http: httpx.Client) -> None:
         self._http = http
 
-    def apply(self, files: Sequence[File]) -> Body:
-        return self._request("POST", f"{PREFIX}/apply", files=[("file", file) for file in files])
+    def read(self, path: str, query: Mapping[str, object] | None = None) -> Body:
+        return self._request("GET", path, params={k: v for k, v in (query or {}).items() if v is not None})
 
-    def submit(self, queue: Key, file: File) -> Body:
-        return self._request("POST", _path(LOCAL_QUEUE, queue) + "/submit", files=[("file", file)])
+    def pages(self, path: str, query: Mapping[str, object]) -> Iterator[Body]:
+        page = self.read(path, query)
+        yield page
+        while following := page.get("metadata", page).get("continue"):
+            page = self.read(path, {**query, "continue": following})
+            yield page
+
+    def change(self, method: str, path: str, order: Body | None = None, dry_run: bool = False) -> Body:
+        return self._request(method, path, json=order, params=_mode(dry_run))
+
+    def apply(self, files: Sequence[File], dry_run: bool = False) -> Body:
+        parts = [("file", file) for file in files]
+        return self._request("POST", f"{PREFIX}/apply", files=parts, params=_mode(dry_run))
+
+    def submit(self, queue: Key, file: File, dry_run: bool = False, key: str | None = None) -> Body:
+        path, headers = path_of(LOCAL_QUEUE, queue) + "/submit", {_IDEMPOTENCY_KEY: key} if key else {}
+        return self._request("POST", path, files=[("file", file)], params=_mode(dry_run), headers=headers)
 
     def report(self, workload: Key, what: str, details: Body | None = None) -> Body:
-        return self._request("POST", f"{_path(WORKLOAD, workload)}/{what}", json=details)
+        return self._request("POST", f"{path_of(WORKLOAD, workload)}/{what}", json=details)
 
     def forecast_start(self, workload: Key) -> Body:
-        return self._request("GET", _path(WORKLOAD, workload) + "/forecast")
+        return self._request("GET", path_of(WORKLOAD, workload) + "/forecast")
 
     def forecast_change(self, files: Sequence[File]) -> Body:
         return self._request("POST", f"{PREFIX}/forecast", files=[("file", file) for file in files])
@@ -50,14 +71,17 @@ class Client:
         return self._request("GET", f"{PREFIX}/usage", params={"by": by, **period})
 
     def get(self, kind: Kind, key: Key) -> Body:
-        return self._request("GET", _path(kind, key))
+        return self._request("GET", path_of(kind, key))
 
-    def list(self, kind: Kind, namespace: str = "") -> Body:
-        return self._request("GET", collection_path(kind, _segment(namespace)))
+    def list(self, kind: Kind, namespace: str = "", filters: Mapping[str, object] | None = None) -> Body:
+        """All pages, with the version of the first, from which a watch misses nothing."""
+        first, *others = self.pages(collection_path(kind, _segment(namespace)), filters or {})
+        items = [item for page in (first, *others) for item in page["items"]]
+        return {"items": items, "metadata": {"resourceVersion": first["metadata"]["resourceVersion"]}}
 
     def delete(self, kind: Kind, key: Key) -> bool:
         """Whether the object has gone. If not, it goes once it is out of use."""
-        return not self._request("DELETE", _path(kind, key))
+        return not self._request("DELETE", path_of(kind, key))
 
     def watch(self, kind: Kind, namespace: str, since: str) -> Iterator[Body]:
         """Each change after version `since`, as `{"type", "object"}`, for as long as the server is there."""
@@ -74,35 +98,64 @@ class Client:
                         yield event
 
     def _request(self, method: str, path: str, **options: Any) -> Body:
-        response = self._http.request(method, path, **options)
+        response = self._send(method, path, options)
         _raise_for(response)
         return response.json() if response.content else {}
 
+    def _send(self, method: str, path: str, options: Body) -> httpx.Response:
+        """Asks again when told to slow down, and when an answer is lost if that cannot do a thing twice."""
+        repeatable = method == "GET" or _IDEMPOTENCY_KEY in options.get("headers", ())
+        for attempt in range(1, _ATTEMPTS):
+            pause = 0.2 * attempt
+            try:
+                response = self._http.request(method, path, **options)
+            except (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError):
+                if not repeatable:
+                    raise
+            else:
+                if response.status_code != HTTPStatus.TOO_MANY_REQUESTS:
+                    return response
+                asked = response.headers.get("retry-after", "")
+                pause = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause
+            time.sleep(pause)
+        return self._http.request(method, path, **options)
+
 
 @contextmanager
-def connect(url: str, token: str) -> Iterator[Client]:
+def connect(url: str, token: str, authority: Path | None = None) -> Iterator[Client]:
+    endpoint = Endpoint(url, token, authority)
     try:
-        # A proxy in the environment cannot reach our loopback, and should not be shown the token.
-        proxied = httpx.URL(url).host not in _LOOPBACK
-        headers = {"Authorization": f"Bearer {token}"}
-        with httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT, trust_env=proxied) as http:
+        with httpx.Client(
+            base_url=endpoint.address,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=_TIMEOUT,
+            verify=endpoint.trust,
+            # A proxy in the environment cannot reach our loopback, and should not be shown the token.
+            trust_env=not endpoint.is_loopback,
+        ) as http:
             yield Client(http)
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
-        raise CommandFailed(f"MUSTER_URL is {url!r}. Write it as http://HOST:PORT.", Exit.BAD_INPUT) from None
     except httpx.TransportError as error:
-        message = f"No answer from {url}: {error}. Check MUSTER_URL, and that `muster serve` is running."
-        raise CommandFailed(message, Exit.NO_ACCESS) from None
+        advice = "Check MUSTER_URL, and that `muster serve` is running."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            advice = "If a private authority signed its certificate, set MUSTER_CA_FILE to that authority's."
+        raise CommandFailed(f"No answer from {url}: {error}. {advice}", Exit.NO_ACCESS) from None
 
 
 @contextmanager
 def from_environment() -> Iterator[Client]:
-    settings = Settings()
-    token = settings.bearer_token()
-    if not settings.url or not token:
-        missing = "MUSTER_TOKEN" if settings.url else "MUSTER_URL"
-        raise CommandFailed(f"{missing} is not set. `muster serve` says what to set it to.", Exit.NO_ACCESS)
-    with connect(settings.url, token) as client:
+    endpoint = Endpoint.of(identity.current())
+    with connect(endpoint.url, endpoint.token, endpoint.authority) as client:
         yield client
+
+
+def route(*segments: str) -> str:
+    if not all(segments):
+        raise CommandFailed("A name is empty.", Exit.BAD_INPUT)
+    return "/".join([PREFIX, *map(_segment, segments)])
+
+
+def _mode(dry_run: bool) -> dict[str, str]:
+    return {"dryRun": "true"} if dry_run else {}
 
 
 def _segment(text: str) -> str:
@@ -112,7 +165,7 @@ def _segment(text: str) -> str:
     return quote(text, safe="", errors="replace")
 
 
-def _path(kind: Kind, key: Key) -> str:
+def path_of(kind: Kind, key: Key) -> str:
     if not key.name or (kind.namespaced and not key.namespace):
         raise CommandFailed("A name or namespace is empty.", Exit.BAD_INPUT)
     return f"{collection_path(kind, _segment(key.namespace))}/{_segment(key.name)}"
@@ -134,7 +187,10 @@ def _raise_for(response: httpx.Response) -> None:
         message = f"{response.url} answered {response.status_code}, and not as Muster does. Check MUSTER_URL."
         raise CommandFailed(message, Exit.NO_ACCESS)
     if response.status_code == HTTPStatus.UNAUTHORIZED:
-        raise CommandFailed("The server refused the token. Check MUSTER_TOKEN.", Exit.NO_ACCESS)
+        raise CommandFailed(
+            "The server refused the token. Check MUSTER_TOKEN, or without it the kubeconfig's user.",
+            Exit.NO_ACCESS,
+        )
     raise _failure(json.loads(response.read()))
 
 

@@ -8,6 +8,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     NOT_FOUND = 3
     NO_ACCESS = 4
+    FORBIDDEN = 5
 
 
 class CommandFailed(Exception):

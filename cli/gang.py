@@ -1,14 +1,19 @@
-"""A Workload of equal pods, from the flags of `muster submit`."""
+"""A Workload or Job of equal pods, from the flags of `muster submit`."""
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cli.errors import CommandFailed, Exit
-from crds.kinds import KUEUE_GROUP, WORKLOAD, WORKLOAD_PRIORITY_CLASS, Body
+from crds import labels
+from crds.kinds import JOB, KUEUE_GROUP, WORKLOAD, WORKLOAD_PRIORITY_CLASS, Body
 
 GPU = "nvidia.com/gpu"
 TPU = "google.com/tpu"
+
+
+def is_number(priority: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[0-9]{1,20}", priority))
 
 
 @dataclass(frozen=True)
@@ -23,20 +28,45 @@ class Gang:
     priority: str | None = None
     run_time: str | None = None
     evictable: bool = False
+    tpu: str | None = None
+    topology: str | None = None
+    image: str | None = None
+    command: tuple[str, ...] = ()
+    node_selector: dict[str, str] | None = None
 
     def as_file(self, name: str) -> tuple[str, bytes]:
-        if mistake := self._mistake():
+        """With an image it is a Job. Without, it is a bare Workload, for an outside runner."""
+        gang = self._on_slices()
+        if mistake := gang._mistake():
             raise CommandFailed(mistake, Exit.BAD_INPUT)
-        workload = {
+        return "the command line", json.dumps(
+            gang._job(name) if gang.image else gang._workload(name)
+        ).encode()
+
+    def _on_slices(self) -> "Gang":
+        if not (self.tpu and self.topology):
+            return self
+        from cli.tpu_slice import slices_for
+
+        slices = slices_for(self.tpu, self.topology, self.tpus, self.per_node)
+        return replace(self, tpus=slices.chips, per_node=slices.per_node, node_selector=slices.node_selector)
+
+    def _workload(self, name: str) -> Body:
+        return {
             "apiVersion": WORKLOAD.api_version,
             "kind": WORKLOAD.name,
             "metadata": {"name": name, "annotations": self._annotations()},
             "spec": {"podSets": [self._pod_set()], **self._priority()},
         }
-        return "the command line", json.dumps(workload).encode()
 
     def _mistake(self) -> str | None:
         total = self.gpus or self.tpus
+        if bool(self.tpu) != bool(self.topology):
+            return "--tpu and --topology go together, as in --tpu v5p --topology 4x4x4."
+        if self.command and not self.image:
+            return f"The command {self.command[0]!r} needs an --image to run in."
+        if self.image and self.priority and is_number(self.priority):
+            return "A Job takes its priority from a class. Name one that `muster get wpc` lists."
         if self.gpus and self.tpus:
             return "Give --gpus or --tpus, not both. For a mixed Workload, use -f FILE."
         if self.within and self.prefer:
@@ -72,14 +102,44 @@ class Gang:
             pod_set["count"] = total // each
             # Accelerator nodes are commonly tainted with their resource's name, to keep other pods off.
             spec["tolerations"] = [{"key": accelerator, "operator": "Exists", "effect": "NoSchedule"}]
+        if self.node_selector:
+            spec["nodeSelector"] = self.node_selector
         if level := self.within or self.prefer:
             pod_set["topologyRequest"] = {"required" if self.within else "preferred": level}
         return pod_set
 
+    def _job(self, name: str) -> Body:
+        pod_set = self._pod_set()
+        template = pod_set["template"]
+        (container,) = template["spec"]["containers"]
+        container["image"] = self.image
+        if self.command:
+            # Kubernetes would replace $(NAME) and $$ in a command.
+            container["command"] = [re.sub(r"\$(?=[$(])", "$$", word) for word in self.command]
+        # Kubernetes takes a request for a device only with an equal limit.
+        requests = container["resources"]["requests"]
+        container["resources"]["limits"] = {each: requests[each] for each in (GPU, TPU) if each in requests}
+        template["spec"]["restartPolicy"] = "Never"
+        if level := self.within or self.prefer:
+            mode = labels.REQUIRED_TOPOLOGY if self.within else labels.PREFERRED_TOPOLOGY
+            template["metadata"] = {"annotations": {mode: level}}
+        marks = {labels.PRIORITY_CLASS: self.priority} if self.priority else {}
+        return {
+            "apiVersion": JOB.api_version,
+            "kind": JOB.name,
+            "metadata": {"name": name, "labels": marks, "annotations": self._annotations()},
+            "spec": {
+                "completionMode": "Indexed",
+                "completions": pod_set["count"],
+                "parallelism": pod_set["count"],
+                "template": template,
+            },
+        }
+
     def _priority(self) -> Body:
         if self.priority is None:
             return {}
-        if re.fullmatch(r"[-+]?[0-9]{1,20}", self.priority):
+        if is_number(self.priority):
             return {"priority": int(self.priority)}
         reference = {"group": KUEUE_GROUP, "kind": WORKLOAD_PRIORITY_CLASS.name, "name": self.priority}
         return {"priorityClassRef": reference}

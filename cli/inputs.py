@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,8 +10,26 @@ from cli.errors import CommandFailed, Exit
 from crds.job_kinds import JOBS
 from crds.kinds import Kind
 
+
+def _kinds_beginning(incomplete: str) -> list[str]:
+    return [kind.plural for kind in READABLE if kind.plural.startswith(incomplete)]
+
+
 KindName = Annotated[
-    str, typer.Argument(metavar="KIND", help="Such as workloads, clusterqueue, cq or nodes.")
+    str,
+    typer.Argument(
+        metavar="KIND", autocompletion=_kinds_beginning, help="Such as workloads, clusterqueue, cq or nodes."
+    ),
+]
+Files = Annotated[
+    list[str],
+    typer.Option("--file", "-f", metavar="FILE", help="YAML or JSON; - is standard input. Repeatable."),
+]
+Output = Annotated[
+    Literal["json", "yaml"] | None, typer.Option("--output", "-o", help="Print the whole answer.")
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Change nothing, and say who would be admitted and evicted.")
 ]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")]
 

@@ -1,37 +1,26 @@
 """The commands that work on objects of any kind."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from api.kinds import DEFAULT_NAMESPACE, WRITABLE
+from cli.effects import report
 from cli.errors import CommandFailed, Exit
-from cli.inputs import KindName, Namespace, kind_named, read_file
-from cli.terminal import complain, say
-from crds.kinds import Key
+from cli.inputs import DryRun, Files, KindName, Namespace, Output, kind_named, read_file
+from crds.kinds import WORKLOAD, Key
 
 
-class Format(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
-
-
-def apply(
-    files: Annotated[
-        list[str],
-        typer.Option("--file", "-f", metavar="FILE", help="YAML or JSON; - is standard input. Repeatable."),
-    ],
-) -> None:
-    """Create or replace the objects in the files: all, or none."""
+def apply(files: Files, dry_run: DryRun = False, output: Output = None) -> None:
+    """Create or replace the objects in the files."""
     from cli.client import from_environment
 
     with from_environment() as client:
-        result = client.apply([read_file(name) for name in files])
-    for warning in result["warnings"]:
-        complain(f"warning: {warning}")
-    for item in result["items"]:
-        say(f"{item['kind']} {Key(item['namespace'], item['name'])} {item['outcome']}")
+        answer = client.apply([read_file(name) for name in files], dry_run)
+    lines = [
+        f"{each['kind']} {Key(each['namespace'], each['name'])} {each['outcome']}" for each in answer["items"]
+    ]
+    report(answer, output, *lines)
 
 
 def get(
@@ -39,7 +28,20 @@ def get(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One object; all if left out.")] = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
     everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")] = False,
-    output: Annotated[Format | None, typer.Option("--output", "-o", help="Print whole objects.")] = None,
+    selector: Annotated[
+        str | None, typer.Option("--selector", "-l", metavar="LABELS", help="Such as team=vision.")
+    ] = None,
+    queue: Annotated[
+        str | None, typer.Option("--queue", "-q", metavar="NAME", help="Workloads of this LocalQueue.")
+    ] = None,
+    cluster_queue: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Workloads of this ClusterQueue.")
+    ] = None,
+    state: Annotated[
+        Literal["pending", "admitted", "evicted", "finished"] | None,
+        typer.Option(help="Workloads in this state."),
+    ] = None,
+    output: Output = None,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on to print each change.")] = False,
 ) -> None:
     """Show objects as a table, JSON or YAML."""
@@ -49,12 +51,17 @@ def get(
     kind = kind_named(kind_name)
     if name and everywhere and kind.namespaced:
         raise CommandFailed("A name needs one namespace. Use -n in place of -A.", Exit.BAD_INPUT)
+    if kind != WORKLOAD and (queue or cluster_queue or state):
+        raise CommandFailed("--queue, --cluster-queue and --state are for workloads only.", Exit.BAD_INPUT)
+    filters = {"labelSelector": selector, "queue": queue, "clusterQueue": cluster_queue, "state": state}
+    if (name or watch) and any(filters.values()):
+        raise CommandFailed("Filters narrow a list. Leave out the NAME and --watch.", Exit.BAD_INPUT)
     scope = namespace if kind.namespaced and not everywhere else ""
     with from_environment() as client:
         if watch:
             printing.follow(client, kind, scope, name, output)
         elif name is None:
-            printing.show_list(kind, scope, client.list(kind, scope)["items"], output)
+            printing.show_list(kind, scope, client.list(kind, scope, filters)["items"], output)
         else:
             printing.show_object(kind, client.get(kind, Key(scope, name)), output)
 
@@ -63,14 +70,22 @@ def delete(
     kind_name: KindName,
     name: Annotated[str, typer.Argument(metavar="NAME")],
     namespace: Namespace = DEFAULT_NAMESPACE,
+    dry_run: DryRun = False,
+    output: Output = None,
 ) -> None:
     """Delete an object, at once or when it is out of use."""
-    from cli.client import from_environment
+    from cli.client import from_environment, path_of
 
     kind = kind_named(kind_name)
     if kind not in WRITABLE:
         raise CommandFailed(f"{kind.name} objects can only be read.", Exit.BAD_INPUT)
     key = Key(namespace if kind.namespaced else "", name)
     with from_environment() as client:
-        gone = client.delete(kind, key)
-    say(f"{kind.name} {key} {'deleted' if gone else 'will be deleted once nothing uses it'}")
+        if dry_run:
+            gone, answer = True, client.change("DELETE", path_of(kind, key), dry_run=True)
+        else:
+            gone = client.delete(kind, key)
+            answer = {"kind": kind.name, **key._asdict(), "gone": gone}
+    report(
+        answer, output, f"{kind.name} {key} {'deleted' if gone else 'will be deleted once nothing uses it'}"
+    )

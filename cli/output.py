@@ -1,6 +1,7 @@
 """Printing objects as tables, JSON or YAML."""
 
 import json
+import re
 import sys
 from collections.abc import Sequence
 
@@ -35,6 +36,20 @@ def show_list(kind: Kind, namespace: str, bodies: Sequence[Body], output: str | 
         print_rows([row(kind, body, with_namespace=not namespace) for body in bodies])
     else:
         complain(f"No {kind.plural} in namespace {namespace}." if namespace else f"No {kind.plural}.")
+
+
+def show_items(items: Sequence[Body], fields: Sequence[str], output: str | None, if_none: str) -> None:
+    if output:
+        dump({"items": items}, output)
+    elif items:
+        titles = {field: re.sub("([A-Z])", r" \1", field).upper() for field in fields}
+        print_rows([{title: _cell(item.get(field)) for field, title in titles.items()} for item in items])
+    else:
+        complain(if_none)
+
+
+def _cell(value: object) -> str:
+    return ", ".join(value) if isinstance(value, list) else str(value or "")
 
 
 def show_object(kind: Kind, body: Body, output: str | None) -> None:

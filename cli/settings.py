@@ -1,5 +1,7 @@
 """What the command reads from its environment."""
 
+from pathlib import Path
+
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -11,6 +13,7 @@ class Settings(BaseSettings):
 
     url: str | None = None
     token: SecretStr | None = None
+    ca_file: Path | None = None
 
     def bearer_token(self) -> str | None:
         token = self.token.get_secret_value().strip() if self.token else ""

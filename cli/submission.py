@@ -1,13 +1,13 @@
 """Where a submission goes, and waiting for its admission."""
 
+from collections.abc import Callable
 from itertools import chain
 
-from api.kinds import DEFAULT_NAMESPACE
+from cli import identity
 from cli.client import Client, File
 from cli.errors import CommandFailed, Exit
 from cli.inputs import job_kind_named
 from cli.summaries import State, summarize
-from cli.terminal import say
 from controller.jobs.ownership import workload_key
 from crds import labels
 from crds.errors import InvalidInput
@@ -37,7 +37,7 @@ def queue_for(file: File, namespace: str | None, queue: str | None) -> Key:
         raise CommandFailed(
             "Name a LocalQueue with --queue. `muster get queues -A` lists them.", Exit.BAD_INPUT
         )
-    return Key(namespace or written("metadata", "namespace") or DEFAULT_NAMESPACE, name)
+    return Key(namespace or written("metadata", "namespace") or identity.current().namespace, name)
 
 
 def workload_named(client: Client, key: Key) -> Key:
@@ -48,8 +48,8 @@ def workload_named(client: Client, key: Key) -> Key:
     return key
 
 
-def wait_for_admission(client: Client, submitted: Body) -> None:
-    """Prints each new reason for waiting, and then where the Workload may run."""
+def wait_for_admission(client: Client, submitted: Body, say: Callable[[str], None]) -> Body:
+    """Says each new reason for waiting, and then where the Workload may run. Returns it as admitted."""
     key, reason = Key.of(submitted), ""
     changes = client.watch(WORKLOAD, key.namespace, submitted["metadata"]["resourceVersion"])
     first: Body = {"type": "ADDED", "object": submitted}
@@ -58,13 +58,15 @@ def wait_for_admission(client: Client, submitted: Body) -> None:
             continue
         if event["type"] == "DELETED":
             raise CommandFailed(f"Workload {key} was deleted before it was admitted.")
-        summary = summarize(event["object"])
+        workload: Body = event["object"]
+        summary = summarize(workload)
         if summary.state is State.ADMITTED:
             nodes = f": {', '.join(summary.nodes)}" if summary.nodes else ""
             say(f"Workload {key} admitted on {', '.join(summary.flavors)}{nodes}")
-            return
+            return workload
         if summary.state in (State.SUCCEEDED, State.FAILED, State.INACTIVE):
             raise CommandFailed(f"Workload {key} will not be admitted: it is {summary.state}.")
         if summary.why and summary.why != reason:
             reason = summary.why
             say(f"Waiting: {reason}")
+    raise CommandFailed(f"The server stopped telling of Workload {key}.", Exit.NO_ACCESS)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from cli.errors import CommandFailed, Exit
-from cli.terminal import complain
+from cli.terminal import complain, say
 from crds.kinds import Body
 
 _HOURS = {"OWNED HOURS": "ownedSeconds", "BORROWED HOURS": "borrowedSeconds"}
@@ -22,14 +22,20 @@ def usage(
         str | None,
         typer.Option(metavar="URL", envvar="MUSTER_DATABASE", help="Read this ledger, not the server's."),
     ] = None,
-    output: Annotated[Literal["json"] | None, typer.Option("--output", "-o", help="Print seconds.")] = None,
+    output: Annotated[
+        Literal["json", "yaml", "csv"] | None, typer.Option("--output", "-o", help="Print seconds.")
+    ] = None,
 ) -> None:
     """Show accelerator-hours, owned and borrowed, by ClusterQueue or namespace."""
     from cli.output import dump, print_rows
 
     start, end = _moment("--since", since), _moment("--until", until)
     report = _from_database(database, by, start, end) if database else _from_server(by, start, end)
-    if output:
+    if output == "csv":
+        from ledger.report import UsageReport
+
+        say(UsageReport.model_validate(report).to_csv().replace("\r\n", "\n").removesuffix("\n"))
+    elif output:
         dump(report, output)
     elif report["items"]:
         print_rows([_row(by, item) for item in report["items"]])

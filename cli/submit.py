@@ -1,0 +1,101 @@
+"""`muster submit`: a new Workload or job, from a file or from flags."""
+
+import secrets
+from typing import Annotated
+
+import typer
+
+from cli.effects import report
+from cli.errors import CommandFailed, Exit
+from cli.gang import Gang
+from cli.inputs import DryRun, Output, read_file
+from cli.terminal import complain, say
+from crds.kinds import Key
+
+
+def submit(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The new Workload's name.")] = None,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What each pod runs in --image.")
+    ] = None,
+    file: Annotated[
+        str | None,
+        typer.Option("--file", "-f", metavar="FILE", help="A Workload or job manifest, in place of flags."),
+    ] = None,
+    queue: Annotated[
+        str | None, typer.Option("--queue", "-q", metavar="NAME", help="The LocalQueue.")
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", metavar="NS", help="The queue's namespace.")
+    ] = None,
+    image: Annotated[
+        str | None, typer.Option("--image", metavar="IMAGE", help="Submit a Job of this image.")
+    ] = None,
+    gpus: Annotated[int | None, typer.Option(metavar="N", min=1, help="GPUs in all.")] = None,
+    tpus: Annotated[int | None, typer.Option(metavar="N", min=1, help="TPU chips in all.")] = None,
+    tpu: Annotated[str | None, typer.Option(metavar="GENERATION", help="Such as v5p or v6e.")] = None,
+    topology: Annotated[
+        str | None, typer.Option(metavar="SHAPE", help="The TPU slice, such as 4x4x4.")
+    ] = None,
+    per_node: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="GPUs or chips in each pod; else one pod has all.")
+    ] = None,
+    cpu: Annotated[str | None, typer.Option(metavar="QUANTITY", help="CPU for each pod.")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="QUANTITY", help="Memory for each pod.")] = None,
+    within: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="Keep all pods in one rack, slice or other level.")
+    ] = None,
+    prefer: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="Like --within, but may spread.")
+    ] = None,
+    priority: Annotated[
+        str | None, typer.Option(metavar="N|CLASS", help="A number, or a WorkloadPriorityClass.")
+    ] = None,
+    run_time: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="The longest that it expects to run, such as 90m.")
+    ] = None,
+    evictable: Annotated[
+        bool, typer.Option("--evictable", help="It may use reserved room, and is evicted when that is due.")
+    ] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Return once the Workload is admitted.")] = False,
+    idempotency_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Running it again with this key submits nothing new.")
+    ] = None,
+    dry_run: DryRun = False,
+    output: Output = None,
+) -> None:
+    """Submit a Workload or a job to a LocalQueue.
+
+    For example: muster submit train --queue main --gpus 64 --per-node 8 --within rack
+    """
+    from cli.client import from_environment, route
+    from cli.submission import queue_for, wait_for_admission
+
+    sizes = gpus, tpus, per_node, cpu, memory
+    gang = Gang(
+        *sizes, within, prefer, priority, run_time, evictable, tpu, topology, image, (*(command or ()),)
+    )
+    if file is None and name is not None:
+        manifest = gang.as_file(name)
+    elif file is not None and name is None and gang == Gang():
+        manifest = read_file(file)
+    else:
+        raise CommandFailed("Give either a NAME with flags such as --gpus, or -f FILE.", Exit.BAD_INPUT)
+    if wait and dry_run:
+        raise CommandFailed("A dry run has nothing to wait for. Leave out --wait.", Exit.BAD_INPUT)
+    key = secrets.token_hex(16) if idempotency_key is None else idempotency_key
+    if not (key.strip() == key != "" and key.isascii() and key.isprintable()):
+        raise CommandFailed("--idempotency-key must be printable ASCII, such as run-42.", Exit.BAD_INPUT)
+    with from_environment() as client:
+        target = queue_for(manifest, namespace, queue)
+        if file is None and not image and not client.read(route("whoami"))["embedded"]:
+            message = "On a cluster, this would hold quota and run nothing. Add --image IMAGE -- COMMAND."
+            raise CommandFailed(message, Exit.BAD_INPUT)
+        answer = client.submit(target, manifest, dry_run, key)
+        done = f"Workload {Key.of(answer['workload'])} submitted"
+        if wait and output:
+            complain(done)
+            answer["workload"] = wait_for_admission(client, answer["workload"], complain)
+        report(answer, output, done)
+        if wait and not output:
+            wait_for_admission(client, answer["workload"], say)
