@@ -8,6 +8,7 @@ import typer
 
 from api import DEFAULT_RATE_LIMIT, LOOPBACK
 from cli.errors import CommandFailed, Exit
+from cli.logs import LogFormat, start_logging
 from ledger import DEFAULT_RETENTION_DAYS
 
 ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A Kueue Configuration file.")]
@@ -47,6 +48,7 @@ def serve(
     tls_key: PrivateKey = None,
     insecure: Insecure = False,
     rate_limit: RateLimit = DEFAULT_RATE_LIMIT,
+    log_format: LogFormat = "text",
 ) -> None:
     """Run without a cluster, with a REST API and a dashboard.
 
@@ -54,6 +56,7 @@ def serve(
     """
     from cli.services import exposure_from, run_server
 
+    start_logging(log_format)
     exposure = exposure_from(host, tls_cert, tls_key, insecure, rate_limit)
     run_server(data, port, config, retention_days, exposure)
 
@@ -81,10 +84,12 @@ def controller(
     tls_key: PrivateKey = None,
     insecure: Insecure = False,
     rate_limit: RateLimit = DEFAULT_RATE_LIMIT,
+    log_format: LogFormat = "text",
 ) -> None:
     """Run on a Kubernetes cluster."""
     from cli.services import api_companion, exposure_from, run_controller
 
+    start_logging(log_format)
     companion = None
     if api_port is not None:
         exposure = exposure_from(api_host, tls_cert, tls_key, insecure, rate_limit)

@@ -1,4 +1,4 @@
-"""The two long-running processes: their logs, configuration, signals and ways of ending."""
+"""The two long-running processes: their configuration, signals and ways of ending."""
 
 import asyncio
 import logging
@@ -49,7 +49,6 @@ def run_controller(
     from ledger.database import UnusableDatabase
     from ledger.location import Location
 
-    _start_logging()
     try:
         ledger = LedgerSettings(Location(database) if database else None, retention_days)
     except UnusableDatabase as error:
@@ -63,7 +62,6 @@ def run_controller(
 def run_server(folder: Path, port: int, config: Path | None, retention_days: int, exposure: Exposure) -> None:
     from ledger.database import UnusableDatabase
 
-    _start_logging()
     try:
         asyncio.run(
             _serve(
@@ -97,11 +95,6 @@ async def _serve(
         else:
             say("  and keep MUSTER_TOKEN as it is here.")
         await server.run_until(stop.wait())
-
-
-def _start_logging() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
 def configuration_from(path: Path | None) -> Configuration:

@@ -111,6 +111,7 @@ async def _control(
     controller = Controller(store, followers, configuration)
     writer = ledger.writer_for(store.server)
     recorder = Recorder(followers, writer)
+    controller.counters.follow_ledger(lambda: recorder.backlog)
     integrations = Integrations(store, followers, controller.events, configuration, recorder)
     async with asyncio.TaskGroup() as tasks:
         if companion:
