@@ -22,6 +22,7 @@ from api.access import routes as access
 from api.access.gate import RequireToken
 from api.backend import Backend
 from api.dashboard import files
+from api.explain import explanation, pending
 from api.guards import LimitBody, SecureHeaders
 from api.quota import routes as quota
 from crds.kinds import Body
@@ -57,6 +58,8 @@ def create_app(backend: Backend, rate_limit: int = DEFAULT_RATE_LIMIT) -> FastAP
         submit.router,
         lifecycle.router,
         forecasts.router(),
+        explanation.router,
+        pending.router,
         usage.router,
         stream.router(backend),
         quota.router(backend),

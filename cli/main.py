@@ -9,6 +9,7 @@ import typer
 
 from cli import access, objects, quota, running, stopping, workloads
 from cli.errors import CommandFailed
+from cli.explain import explain
 from cli.forecast import forecast
 from cli.identity import AS_PLUGIN, with_identity
 from cli.sandbox.command import sandbox
@@ -33,6 +34,7 @@ for _client_command in (
     submit,
     objects.get,
     top,
+    explain,
     forecast,
     workloads.cancel,
     workloads.priority,

@@ -14,6 +14,7 @@ from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.meta import format_time
 from simulator.forecast_answers import Effects, Eviction, Forecast, Named, NoEstimate, Waiting
 from simulator.forecast_copy import Copy, OutOfTime, Snapshot, stated_run_time
+from simulator.line_order import LineOrder
 
 SECONDS = 10.0
 MOST_NAMED = 20
@@ -45,13 +46,15 @@ def forecast_change(
     for kind, key in removed:
         changed.remove(kind, key)
     changed.settle()
-    _play_out_evictions(copies)
+    play_out_evictions(copies)
     effects = Effects(
-        at=_date(snapshot.now),
-        admitted=[Named(**_names(changed, key)) for key in changed.starts if key not in unchanged.starts],
-        displaced=[Named(**_names(unchanged, key)) for key in unchanged.starts if key not in changed.starts],
+        at=date_of(snapshot.now),
+        admitted=[Named(**names_in(changed, key)) for key in changed.starts if key not in unchanged.starts],
+        displaced=[
+            Named(**names_in(unchanged, key)) for key in unchanged.starts if key not in changed.starts
+        ],
         evicted=[
-            Eviction(**_names(changed, key), reason=run.outcome or "", message=run.message)
+            Eviction(**names_in(changed, key), reason=run.outcome or "", message=run.message)
             for key, run in changed.evictions.items()
             if key not in unchanged.evictions
         ],
@@ -64,21 +67,7 @@ def forecast_change(
     return effects
 
 
-def line_of(state: State, queue: str) -> list[Tracked]:
-    """A ClusterQueue's waiting Workloads, in the order in which they are offered room."""
-    line, rules = state.lines[queue], state.catalog.rules[queue]
-    usage_of = state.local_usage_in(rules) or (lambda _: 0.0)
-    places = sorted(
-        (usage_of(record.local_queue), turn, record)
-        for batch in line.batches.values()
-        for turn, record in batch.members.items()
-    )
-    senior = state.senior_of(queue) if rules.policy.backfill.enabled else None
-    first = [*sorted(line.holders, key=lambda each: each.rank), *([senior] if senior else [])]
-    return first + [record for _, _, record in places if record is not senior]
-
-
-def _play_out_evictions(copies: Sequence[Copy]) -> None:
+def play_out_evictions(copies: Sequence[Copy]) -> None:
     """Until every victim has stopped and its room is taken, and to the same moment in each copy."""
     for copy in copies:
         while copy.is_stopping_any and copy.step():
@@ -97,8 +86,8 @@ def _forecasts(copy: Copy, keys: Sequence[Key], at: float) -> list[Forecast]:
     """Plays the copy on for as long as one of them may yet start."""
     queues = {record.queue for key in keys if (record := copy.engine.state.workloads.get(key))}
     state = copy.engine.state
-    lines = (line_of(state, queue) for queue in queues if queue and queue in state.catalog.rules)
-    positions = {record.key: place for line in lines for place, record in enumerate(line, 1)}
+    lines = (LineOrder(state, queue) for queue in queues if queue and queue in state.catalog.rules)
+    positions = {record.key: place for line in lines for place, record in line.page(0, line.count())}
     answers = {key: _standing(copy, key, at, positions.get(key)) for key in keys}
     open_keys = [key for key, each in answers.items() if each.state == "Pending" and not each.no_estimate]
     awaited, at_a_standstill = list(open_keys), False
@@ -110,7 +99,7 @@ def _forecasts(copy: Copy, keys: Sequence[Key], at: float) -> list[Forecast]:
                 at_a_standstill = not copy.step()
     for key in open_keys:
         if key in copy.starts:
-            answers[key].start = _date(copy.starts[key])
+            answers[key].start = date_of(copy.starts[key])
         else:
             answers[key].no_estimate = _why_stuck(copy, key) if at_a_standstill else _limit_reached(copy)
     return list(answers.values())
@@ -118,13 +107,13 @@ def _forecasts(copy: Copy, keys: Sequence[Key], at: float) -> list[Forecast]:
 
 def _standing(copy: Copy, key: Key, at: float, position: int | None) -> Forecast:
     record = copy.engine.state.workloads.get(key)
-    answer = Forecast(**_names(copy, key), at=_date(at), state="Pending", position=position)
+    answer = Forecast(**names_in(copy, key), at=date_of(at), state="Pending", position=position)
     if key in copy.starts:
         return answer
     if record is None or record.workload.holds(FINISHED):
         answer.state = "Finished"
     elif record.admitted and not record.leaving and (admitted := record.workload.condition(ADMITTED)):
-        answer.state, answer.start = "Admitted", _date(admitted.last_transition_time)
+        answer.state, answer.start = "Admitted", date_of(admitted.last_transition_time)
     elif reason := copy.engine.why_waiting(key):
         answer.waiting = Waiting(code=reason.code, message=str(reason))
         answer.no_estimate = _beyond_waiting(record, reason)
@@ -155,7 +144,7 @@ def _why_stuck(copy: Copy, key: Key) -> NoEstimate:
         return NoEstimate(code="Blocked", message="It would be deleted, or get quota and then no nodes")
     if final := _beyond_waiting(record, reason):
         return final
-    rivals = [] if record.obstacle else _rivals(state, record, reason)
+    rivals = [] if record.obstacle else rivals_of(state, record, reason)
     unstated = [str(each.key) for each in rivals if stated_run_time(each.workload) is None]
     overran = [str(each.key) for each in rivals if stated_run_time(each.workload) is not None]
     clauses = [
@@ -173,7 +162,7 @@ def _why_stuck(copy: Copy, key: Key) -> NoEstimate:
     )
 
 
-def _rivals(state: State, record: Tracked, reason: Reason) -> list[Tracked]:
+def rivals_of(state: State, record: Tracked, reason: Reason) -> list[Tracked]:
     """Those that hold a flavor of its queue: in its cohort tree, or anywhere if it lacks nodes."""
     queue = state.catalog.rules[record.queue or ""]
     tree: Iterable[str] = (node.name for node in queue.node.root.queues)
@@ -185,7 +174,7 @@ def _rivals(state: State, record: Tracked, reason: Reason) -> list[Tracked]:
     )
 
 
-def _names(copy: Copy, key: Key) -> dict[str, Any]:
+def names_in(copy: Copy, key: Key) -> dict[str, Any]:
     record, body = copy.engine.state.workloads.get(key), copy.bodies[key]
     owners = (each for each in body["metadata"].get("ownerReferences") or () if each.get("controller"))
     ran_in = (run.grant.queue for run in copy.runs if run.key == key)
@@ -195,5 +184,5 @@ def _names(copy: Copy, key: Key) -> dict[str, Any]:
     }
 
 
-def _date(moment: float) -> datetime:
+def date_of(moment: float) -> datetime:
     return datetime.fromtimestamp(min(moment, _LAST_MOMENT) // 1, UTC)

@@ -1,0 +1,1 @@
+"""Why Workloads wait: the pending order, and the explanation of one."""

@@ -1,0 +1,73 @@
+"""The bodies of the pending-order and explanation routes."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from api.answers import Answer
+from crds.kinds import Body
+from simulator.forecast_answers import Named, NoEstimate, Waiting
+
+
+class PendingWorkload(Answer):
+    """Of another team's Workload, only the position is given."""
+
+    position: int | None = Field(description="From 1, in its ClusterQueue. Null if it is not in line.")
+    namespace: str
+    name: str
+    owner: str | None = Field(None, description="The Workload's job, as KIND/NAME.")
+    local_queue: str = ""
+    priority: int | None = None
+    queued_at: datetime | None = None
+    requests: dict[str, str] = Field(default_factory=dict)
+    reason: Waiting
+
+
+class PendingPage(Answer):
+    total: int
+    items: list[PendingWorkload]
+
+
+class Holder(Answer):
+    """One Workload, or with an empty namespace the total of several in a ClusterQueue."""
+
+    namespace: str
+    name: str
+    cluster_queue: str
+    holds: dict[str, str]
+
+
+class AdvisedRequest(Answer):
+    method: Literal["POST", "PUT", "PATCH"]
+    path: str
+    body: Body | None
+
+
+class Advice(Answer):
+    summary: str
+    command: str | None = Field(description="For a POSIX shell. Null if the job must be submitted again.")
+    request: AdvisedRequest | None = Field(description="Null unless one request makes the whole change.")
+    evicts: list[Named] = Field(description="The Workloads that the change would stop.")
+
+
+class LastEviction(Answer):
+    at: datetime | None = Field(description="Null once it has been admitted again.")
+    reason: str
+    message: str
+    by: Named | None = Field(description="The Workload that preempted it, if one did.")
+
+
+class Explanation(Answer):
+    namespace: str
+    name: str
+    state: Literal["Pending", "Admitted", "Finished"]
+    cluster_queue: str | None
+    lines: list[str] = Field(default_factory=list, description="All the rest, in plain sentences.")
+    waiting: Waiting | None = Field(None, description="The engine's reason.")
+    holders: list[Holder] = Field(default_factory=list, description="Who holds the room that it lacks.")
+    position: int | None = Field(None, description="From 1. Null unless it is in line.")
+    start: datetime | None = Field(None, description="Estimated, if it is pending.")
+    no_estimate: NoEstimate | None = None
+    advice: Advice | None = Field(None, description="The smallest change found that admits it now.")
+    eviction: LastEviction | None = None

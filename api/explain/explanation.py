@@ -1,0 +1,98 @@
+"""The route that says why a Workload waits, or was evicted."""
+
+import asyncio
+from functools import partial
+from http import HTTPStatus
+
+from fastapi import APIRouter, HTTPException
+
+from admission.engine import Engine
+from api.access.callers import Caller, Need, UsesCaller, demand
+from api.access.sight import redacted, redacted_named, sees
+from api.backend import Backend, UsesBackend, require
+from api.explain.advice import advice_from
+from api.explain.answers import Explanation
+from api.explain.present import Present, holders_among, present_of
+from api.explain.wording import lines_of
+from api.forecast_inputs import take_snapshot
+from api.forecast_process import compute
+from api.forecasts import redacted_forecast
+from api.kinds import collection_path
+from crds.kinds import WORKLOAD, Key
+from simulator.advice.search import Findings, advise
+from simulator.forecast_answers import NoEstimate
+
+router = APIRouter(tags=["explanations"])
+
+_LOOKS, _PAUSE = 100, 0.05
+_NO_TIME = NoEstimate(code="LimitReached", message="The forecast ran out of time, or too many are under way")
+
+
+@router.get(collection_path(WORKLOAD, "{namespace}") + "/{name}/explanation")
+async def explain(backend: UsesBackend, caller: UsesCaller, namespace: str, name: str) -> Explanation:
+    """What blocks a Workload, who holds that room, when it may start, and what would let it in."""
+    await demand(caller, Need("get", WORKLOAD, namespace, name))
+    key = Key(namespace, name)
+    present = await _present(backend, key)
+    seen = {each for each in {held.key.namespace for held in present.holdings} if await sees(caller, each)}
+    pending = present.answer.state == "Pending"
+    findings = await _findings(backend, key, seen) if pending else Findings()
+    return await explanation_for(caller, present, findings, seen)
+
+
+async def explanation_for(
+    caller: Caller, present: Present, findings: Findings, seen: set[str]
+) -> Explanation:
+    answer = present.answer
+    answer.holders = holders_among(present.holdings, seen)
+    if findings.forecast:
+        forecast = await redacted_forecast(caller, findings.forecast)
+        answer.start, answer.no_estimate = forecast.start, forecast.no_estimate
+    elif answer.state == "Pending":
+        answer.no_estimate = _NO_TIME
+    if answer.waiting:
+        answer.waiting.message = await redacted(caller, answer.waiting.message)
+        answer.advice = advice_from(findings)
+    if answer.advice:
+        answer.advice.evicts = await redacted_named(caller, answer.advice.evicts)
+    if eviction := answer.eviction:
+        eviction.message = await redacted(caller, eviction.message)
+        eviction.by = eviction.by and (await redacted_named(caller, [eviction.by]))[0]
+    headline, *rest = lines_of(present, findings)
+    # A command names only what they see, and a label in it must stay as it is.
+    answer.lines = [headline, *[line if line[0] == " " else await redacted(caller, line) for line in rest]]
+    return answer
+
+
+async def _present(backend: Backend, key: Key) -> Present:
+    """The engine may be a moment behind the store, as right after a submission."""
+
+    def look(version: int, engine: Engine) -> Present | None:
+        record = engine.state.workloads.get(key)
+        if record is None or int(record.workload.metadata.resource_version) < version:
+            return None
+        return None if record in engine.state.agenda.stale else present_of(engine.state, record)
+
+    stored = await require(backend.store, WORKLOAD, key)
+    for _ in range(_LOOKS):
+        if present := await backend.controller.read(
+            partial(look, int(stored["metadata"]["resourceVersion"]))
+        ):
+            return present
+        await asyncio.sleep(_PAUSE)
+        await require(backend.store, WORKLOAD, key)
+    detail = f"Admission has not yet seen Workload {key} as it is stored. Try again."
+    raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, detail, {"Retry-After": "1"})
+
+
+async def _findings(backend: Backend, key: Key, seen: set[str]) -> Findings:
+    try:
+        async with backend.forecast_turns.take():
+            snapshot = await take_snapshot(backend.store, backend.configuration, key)
+            if key not in map(Key.of, snapshot.objects[WORKLOAD]):
+                raise HTTPException(HTTPStatus.NOT_FOUND, f"There is no Workload {key}.")
+            return await compute(partial(advise, snapshot, key, seen))
+    except HTTPException as refusal:
+        if refusal.status_code in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+            return Findings()
+        raise

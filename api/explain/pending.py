@@ -1,0 +1,151 @@
+"""Routes that list a queue's waiting Workloads in order, from the engine that admits them."""
+
+import heapq
+import time
+from collections import deque
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from admission.diagnosis import has_own_reason, why_waiting
+from admission.engine import Engine
+from admission.obstacles import DELETED, FINISHED
+from admission.reasons import Reason
+from admission.state import State
+from admission.tracked import Tracked
+from admission.waiting import Batch
+from api.access.callers import Caller, Need, UsesCaller, demand
+from api.access.sight import HIDDEN, redacted, sees
+from api.backend import Backend, UsesBackend, require
+from api.explain.answers import PendingPage, PendingWorkload
+from api.kinds import collection_path
+from crds.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD, Key
+from crds.quantity import format_units
+from simulator.forecast import date_of
+from simulator.forecast_answers import Waiting
+from simulator.line_order import LineOrder
+from simulator.standing import requests_of
+
+router = APIRouter(tags=["explanations"])
+
+_SECONDS_PER_LOOK = 0.01
+_WITHHELD = Waiting(code="Hidden", message="It is another team's Workload")
+
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most Workloads to list.")]
+Offset = Annotated[int, Query(ge=0, le=2**31 - 1, description="How many to skip.")]
+Placed = tuple[int | None, Tracked]
+
+
+@router.get(collection_path(CLUSTER_QUEUE) + "/{name}/pending")
+async def pending_in_cluster_queue(
+    backend: UsesBackend, caller: UsesCaller, name: str, limit: Limit = 100, offset: Offset = 0
+) -> PendingPage:
+    """The Workloads that wait in a ClusterQueue, in the order in which they are offered room."""
+    await demand(caller, Need("get", CLUSTER_QUEUE, name=name))
+    await require(backend.store, CLUSTER_QUEUE, Key("", name))
+    return await _answer(backend, caller, name, None, offset, limit)
+
+
+@router.get(collection_path(LOCAL_QUEUE, "{namespace}") + "/{name}/pending")
+async def pending_in_local_queue(
+    backend: UsesBackend,
+    caller: UsesCaller,
+    namespace: str,
+    name: str,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> PendingPage:
+    """The Workloads that wait in a LocalQueue, with their positions in its ClusterQueue."""
+    await demand(caller, Need("list", WORKLOAD, namespace))
+    local = await require(backend.store, LOCAL_QUEUE, key := Key(namespace, name))
+    return await _answer(backend, caller, local.get("spec", {}).get("clusterQueue", ""), key, offset, limit)
+
+
+def page_of(
+    state: State, queue: str, local_queue: Key | None, offset: int, limit: int
+) -> tuple[int, list[Placed]]:
+    """The total, and a page. Those that are out of line come last."""
+    order = LineOrder(state, queue) if queue in state.catalog.rules else None
+    in_line = order.count(local_queue) if order else 0
+    page: list[Placed] = list(order.page(offset, limit, local_queue)) if order and offset < in_line else []
+    outside = [
+        each
+        for each in state.workloads.values()
+        if (obstacle := each.obstacle)
+        and obstacle is not FINISHED
+        and obstacle is not DELETED
+        and (each.local_queue == local_queue if local_queue else each.queue == queue)
+    ]
+    if len(page) < limit:
+        first = heapq.nsmallest(offset + limit - in_line, outside, key=attrgetter("rank"))
+        page += ((None, each) for each in first[max(0, offset - in_line) :])
+    return in_line + len(outside), page
+
+
+def quantities(units: Mapping[str, int]) -> dict[str, str]:
+    return {name: format_units(name, units[name]) for name in sorted(units)}
+
+
+async def _answer(
+    backend: Backend, caller: Caller, queue: str, local_queue: Key | None, offset: int, limit: int
+) -> PendingPage:
+    read = backend.controller.read
+    total, page = await read(lambda engine: page_of(engine.state, queue, local_queue, offset, limit))
+    seen = {each for each in {record.key.namespace for _, record in page} if await sees(caller, each)}
+    reasons = _Reasons(deque(record for _, record in page if record.key.namespace in seen))
+    while reasons.unasked:
+        await read(reasons.find_some)
+    items = []
+    for position, record in page:
+        if record.key.namespace not in seen:
+            items.append(PendingWorkload(position=position, namespace="", name=HIDDEN, reason=_WITHHELD))
+        elif reason := reasons.found.get(record):
+            told = Waiting(code=reason.code, message=await redacted(caller, str(reason)))
+            items.append(_item(position, record, told))
+    return PendingPage(total=total, items=items)
+
+
+def _item(position: int | None, record: Tracked, reason: Waiting) -> PendingWorkload:
+    owners = (each for each in record.workload.metadata.owner_references if each.controller)
+    return PendingWorkload(
+        position=position,
+        **record.key._asdict(),
+        owner=next((f"{each.kind}/{each.name}" for each in owners), None),
+        local_queue=record.local_queue.name,
+        priority=record.workload.spec.priority,
+        queued_at=date_of(record.rank.queued_at),
+        requests=quantities(requests_of(record)),
+        reason=reason,
+    )
+
+
+class _Reasons:
+    """Each takes a plan, so a few are found after each pass. One admitted meanwhile has none."""
+
+    def __init__(self, unasked: deque[Tracked]) -> None:
+        self.unasked = unasked
+        self.found: dict[Tracked, Reason | None] = {}
+        self._of_batch: dict[Batch, Reason | None] = {}
+
+    def find_some(self, engine: Engine) -> None:
+        until = time.monotonic() + _SECONDS_PER_LOOK
+        while self.unasked:
+            record = self.unasked.popleft()
+            if engine.state.workloads.get(record.key) is record:
+                self.found[record] = self._reason(engine.state, record)
+            if time.monotonic() > until:
+                return
+
+    def _reason(self, state: State, record: Tracked) -> Reason | None:
+        line = state.lines.get(record.queue or "")
+        if (
+            not line
+            or record not in line
+            or has_own_reason(state, record, state.catalog.rules[record.queue or ""])
+        ):
+            return why_waiting(state, record)
+        if (batch := line.batch_of(record)) not in self._of_batch:
+            self._of_batch[batch] = why_waiting(state, record)
+        return self._of_batch[batch]

@@ -1,0 +1,101 @@
+"""The part of an explanation that the live engine knows without a forecast."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from admission.conditions import ADMITTED, EVICTED, FINISHED, PREEMPTED, REQUEUED
+from admission.diagnosis import why_waiting
+from admission.grants import Grant
+from admission.reasons import Reason
+from admission.state import State
+from admission.tracked import Tracked
+from api.access.sight import HIDDEN
+from api.explain.answers import Explanation, Holder, LastEviction
+from api.explain.pending import quantities
+from crds.kinds import Key
+from crds.workload import Workload
+from simulator.forecast import date_of
+from simulator.forecast_answers import Named, Waiting
+from simulator.line_order import LineOrder
+from simulator.standing import holders_of
+
+MOST_HOLDERS = 20
+OTHERS = "(others)"
+_EARLIER = "Earlier: "
+_PREEMPTOR = re.compile(r"for Workload ([^\s/]+)/(\S+) \(priority -?\d+\) in ClusterQueue ([^\s,]+)")
+
+
+class Holding(NamedTuple):
+    key: Key
+    grant: Grant
+
+
+@dataclass(slots=True)
+class Present:
+    workload: Workload
+    answer: Explanation
+    grant: Grant | None = None
+    stopping: bool = False
+    reason: Reason | None = None
+    line_length: int = 0
+    holdings: list[Holding] = field(default_factory=list)
+
+
+def present_of(state: State, record: Tracked) -> Present:
+    workload = record.workload
+    answer = Explanation(**record.key._asdict(), state="Pending", cluster_queue=record.queue)
+    answer.eviction = last_eviction(workload)
+    present = Present(workload, answer, record.grant, record.leaving)
+    if workload.holds(FINISHED):
+        answer.state = "Finished"
+    elif record.admitted and not record.leaving and (admitted := workload.condition(ADMITTED)):
+        answer.state, answer.start = "Admitted", date_of(admitted.last_transition_time)
+    elif reason := why_waiting(state, record):
+        present.reason, answer.waiting = reason, Waiting(code=reason.code, message=str(reason))
+        holders = holders_of(state, record, reason)
+        present.holdings = [Holding(each.key, each.grant) for each in holders if each.grant]
+        if record.queue in state.catalog.rules:
+            order = LineOrder(state, record.queue)
+            answer.position, present.line_length = order.position_of(record), order.count()
+    return present
+
+
+def last_eviction(workload: Workload) -> LastEviction | None:
+    evicted, counted = workload.condition(EVICTED), workload.status.scheduling_stats.evictions
+    # Deactivation sets the condition even on a Workload that never ran.
+    if evicted is None or (not counted and (evicted.status != "True" or "Deactivated" in evicted.reason)):
+        return None
+    message, by = evicted.message.removeprefix(_EARLIER), None
+    if found := _PREEMPTOR.search(message):
+        by = Named(namespace=found[1], name=found[2], cluster_queue=found[3])
+    if evicted.status == "True":
+        at = date_of(evicted.last_transition_time)
+        return LastEviction(at=at, reason=evicted.reason, message=message, by=by)
+    # A new admission overwrites the reason, which other parts of the status may still tell.
+    preempted, requeued = workload.condition(PREEMPTED), workload.condition(REQUEUED)
+    if preempted and preempted.message == evicted.message:
+        reason = "Preempted"
+    elif requeued and requeued.message == message:
+        reason = requeued.reason
+    else:
+        reason = counted[0].reason if len({each.reason for each in counted}) == 1 else "Unknown"
+    return LastEviction(at=None, reason=reason, message=message, by=by)
+
+
+def holders_among(holdings: list[Holding], seen: set[str]) -> list[Holder]:
+    """The largest by name. The rest, and all outside the `seen` namespaces, are totalled by ClusterQueue."""
+    named: list[Holder] = []
+    totals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for key, grant in sorted(holdings, key=lambda each: -each.grant.accelerators):
+        alone = key.namespace in seen and len(named) < MOST_HOLDERS
+        held = Counter[str]() if alone else totals[OTHERS if key.namespace in seen else HIDDEN, grant.queue]
+        for pair, amount in grant.usage.items():
+            held[pair.resource] += amount
+        if alone:
+            named.append(Holder(**key._asdict(), cluster_queue=grant.queue, holds=quantities(+held)))
+    return named + [
+        Holder(namespace="", name=name, cluster_queue=queue, holds=quantities(+held))
+        for (name, queue), held in sorted(totals.items())
+    ]

@@ -1,0 +1,145 @@
+"""An explanation in plain sentences."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from admission.conditions import ADMITTED, FINISHED
+from admission.reasons import QuotaShortage, some_of
+from api.access.sight import HIDDEN
+from api.explain.advice import command_for, summary_of
+from api.explain.answers import Explanation, Holder, LastEviction
+from api.explain.present import Present
+from crds.accelerators import is_accelerator
+from crds.meta import format_time
+from simulator.advice.search import Findings
+from simulator.forecast_answers import Named
+
+_LONGEST_COMMAND = 300
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def lines_of(present: Present, findings: Findings) -> Iterator[str]:
+    answer = present.answer
+    yield _headline(present)
+    if answer.eviction and answer.state != "Finished":
+        yield _eviction(answer.eviction)
+    if answer.waiting:
+        yield _sentence(answer.waiting.message)
+    if answer.holders:
+        yield _holders(present)
+    if answer.state == "Pending":
+        yield from _estimate(answer, findings)
+    if answer.waiting:
+        yield from _advice(answer, findings)
+
+
+def _headline(present: Present) -> str:
+    answer, workload = present.answer, present.workload
+    subject, queue = f"Workload {workload.key}", f"ClusterQueue {answer.cluster_queue}"
+    if answer.state == "Finished" and (end := workload.condition(FINISHED)):
+        note = f": {end.message}" if end.message else ""
+        return _sentence(
+            f"{subject} finished at {format_time(end.last_transition_time)} ({end.reason}){note}"
+        )
+    if answer.state == "Admitted" and answer.start:
+        return f"{subject} has been running in {queue} since {_time(answer.start)}."
+    if present.stopping:
+        return f"{subject} is being evicted from {queue}, and holds its room until it has stopped."
+    if present.grant:
+        checks = [each.name for each in workload.status.admission_checks if each.state != "Ready"]
+        admitted = workload.condition(ADMITTED)
+        if checks:
+            return f"{subject} has quota in {queue}, and waits for admission check {some_of(checks)}."
+        if admitted and admitted.reason == "PendingDelayedTopologyRequests":
+            return _sentence(f"{subject} has quota in {queue}. {admitted.message}")
+        return f"{subject} has quota in {queue}, and is about to start."
+    if answer.position:
+        return f"{subject} is number {answer.position} of {present.line_length} in line in {queue}."
+    return f"{subject} is pending, and is not in line."
+
+
+def _eviction(eviction: LastEviction) -> str:
+    when = f"at {_time(eviction.at)}" if eviction.at else "before its present admission"
+    return _sentence(f"It was evicted {when}. {eviction.message or eviction.reason}")
+
+
+def _holders(present: Present) -> str:
+    causes = present.reason.causes if present.reason else ()
+    short = {cause.resource for cause in causes if isinstance(cause, QuotaShortage)}
+
+    def described(holder: Holder) -> str:
+        telling = [name for name in holder.holds if name in short or (not short and is_accelerator(name))]
+        amounts = ", ".join(f"{holder.holds[name]} {name}" for name in telling or holder.holds)
+        if holder.namespace:
+            return f"{holder.namespace}/{holder.name} ({amounts})"
+        whose = "other teams' jobs" if holder.name == HIDDEN else "further jobs"
+        return f"{whose} in ClusterQueue {holder.cluster_queue} ({amounts})"
+
+    # Other teams' totals come first, or a long list of its own team's would crowd them out.
+    holders = sorted(present.answer.holders, key=lambda each: each.name != HIDDEN)
+    return f"That room is held by {some_of(list(map(described, holders)))}."
+
+
+def _estimate(answer: Explanation, findings: Findings) -> Iterator[str]:
+    if answer.start and findings.forecast:
+        wait = int((answer.start - findings.forecast.at).total_seconds())
+        yield (
+            f"Estimated start: {_time(answer.start)}, in {_span(wait)}."
+            if wait > 0
+            else "It is due to start now."
+        )
+    elif none := answer.no_estimate:
+        if none.code == "NeverFits":
+            yield "No estimated start: waiting alone will not let it in."
+        elif none.code == "Blocked" and answer.waiting and answer.waiting.message in none.message:
+            yield "No estimated start: the end of other jobs would not let it in."
+        elif none.code == "UnknownRunTimes":
+            yield "No estimated start: jobs in its way state no run time, or have overrun it."
+        else:
+            yield _sentence(f"No estimated start: {none.message[0].lower()}{none.message[1:]}")
+
+
+def _advice(answer: Explanation, findings: Findings) -> Iterator[str]:
+    if advice := answer.advice:
+        victims = some_of(list(map(_victim, advice.evicts))) or "nobody"
+        yield f"To start it now: {advice.summary[0].lower()}{advice.summary[1:]}. That stops {victims}."
+        yield from _command(advice.command)
+    elif findings.needs_none:
+        yield "No change is needed."
+    elif not findings.complete:
+        yield "There was no time to look for a change that would let it in."
+    elif findings.first_step:
+        remedy, reason = findings.first_step
+        yield _sentence(f"{summary_of(remedy)} to put it in line. That alone would not start it. {reason}")
+        yield from _command(command_for(remedy))
+    else:
+        yield "No single change to quota, queues, its priority or its size was found that would start it now."
+
+
+def _command(command: str | None) -> Iterator[str]:
+    if command and len(command) <= _LONGEST_COMMAND:
+        yield f"  {command}"
+
+
+def _victim(named: Named) -> str:
+    if named.namespace:
+        return f"{named.namespace}/{named.name}"
+    return f"another team's job in ClusterQueue {named.cluster_queue}"
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith(".") else f"{text}."
+
+
+def _time(moment: datetime) -> str:
+    return format_time(moment.timestamp())
+
+
+def _span(seconds: int) -> str:
+    """In its two largest units."""
+    parts = []
+    for unit, size in _UNITS:
+        count, seconds = divmod(seconds, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2])

@@ -1,0 +1,37 @@
+"""`muster explain`: why a job waits, or was evicted."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from api.kinds import DEFAULT_NAMESPACE
+from cli.inputs import Namespace
+from cli.terminal import say
+from crds.kinds import Key
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+def explain(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The Workload, or its job as KIND/NAME.")],
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    output: Annotated[Format | None, typer.Option("--output", "-o", help="Print the whole answer.")] = None,
+) -> None:
+    """Say why a job waits, and what would let it in.
+
+    For a job that was evicted, it says by whom and why.
+    """
+    from cli.client import from_environment
+    from cli.output import dump
+    from cli.submission import workload_named
+
+    with from_environment() as client:
+        answer = client.explanation(workload_named(client, Key(namespace, name)))
+    if output:
+        dump(answer, output)
+    else:
+        say("\n".join(answer["lines"]))

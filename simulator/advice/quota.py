@@ -1,0 +1,129 @@
+"""The least rise in quota that lets a Workload in."""
+
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import NamedTuple
+
+from admission.events import Observed
+from admission.reasons import Limit, QuotaShortage, Reason
+from admission.tracked import Tracked
+from crds.accelerators import is_accelerator
+from crds.kinds import CLUSTER_QUEUE, COHORT, Body, Key
+from crds.quantity import format_units
+from quota.tree import Pair, QuotaNode
+from simulator.advice.trials import Remedy, Step, Trials, least
+
+MOST_DOUBLINGS = 24
+_WORDS: dict[Limit, str] = {
+    "nominalQuota": "quota",
+    "borrowingLimit": "borrowing limit",
+    "lendingLimit": "lending limit",
+}
+
+
+class _Knob(NamedTuple):
+    node: QuotaNode
+    limit: Limit
+    pair: Pair
+
+    @property
+    def present(self) -> int:
+        limits = self.node.limits[self.pair]
+        by_field = {"borrowingLimit": limits.borrowing, "lendingLimit": limits.lending}
+        return by_field.get(self.limit, limits.nominal) or 0
+
+
+Rises = dict[_Knob, int]
+
+
+def more_quota(trials: Trials, record: Tracked) -> Iterator[Remedy]:
+    """A limit is lifted before quota is added, which the cluster may have no hardware for."""
+    shortages = _shortages(trials.baseline.reason)
+    for lift_limits in (True, False):
+        wanted = (each for each in shortages if each.limit != "nominalQuota" or not lift_limits)
+        for flavor in dict.fromkeys(each.flavor for each in wanted):
+            if rises := _enough(trials, record, flavor, lift_limits):
+                yield _steps(trials, _trimmed(trials, rises))
+
+
+def _shortages(reason: Reason | None) -> list[QuotaShortage]:
+    return [cause for cause in reason.causes if isinstance(cause, QuotaShortage)] if reason else []
+
+
+def _enough(trials: Trials, record: Tracked, flavor: str, lift_limits: bool) -> Rises | None:
+    """What it is short of may not do: those ahead of it can take the new room."""
+    queue = trials.state.catalog.rules[record.queue or ""].node
+    nodes = {str(node): node for node in queue.root.walk()}
+    rises: Rises = {}
+    outcome = trials.baseline
+    for doubling in range(MOST_DOUBLINGS):
+        shortages = _shortages(outcome.reason)
+        if not shortages:
+            return None
+        if all(each.flavor != flavor for each in shortages):
+            flavor = shortages[0].flavor  # Of another resource group.
+        for each in (each for each in shortages if each.flavor == flavor):
+            pair = Pair(flavor, each.resource)
+            lifted = lift_limits and each.limit != "nominalQuota"
+            knob = _Knob(nodes[each.at], each.limit, pair) if lifted else _Knob(queue, "nominalQuota", pair)
+            if any(other.pair == pair and other != knob for other in rises):
+                return None
+            rises[knob] = rises.get(knob, 0) + (each.short_by << doubling)
+        steps = _steps(trials, rises)
+        if any(Observed.of(step.kind, step.after).problem for step in steps):
+            return None
+        if (outcome := trials.outcome(steps)).admitted:
+            return rises
+    return None
+
+
+def _trimmed(trials: Trials, rises: Rises) -> Rises:
+    for knob in list(rises):
+        rises = _with_least(trials, rises, knob)
+    return rises
+
+
+def _with_least(trials: Trials, rises: Rises, knob: _Knob) -> Rises:
+    grain = _grain(trials, knob.pair.resource)
+
+    def cut_by(grains: int) -> Rises:
+        cut = rises | {knob: rises[knob] - grains * grain}
+        return {each: rise for each, rise in cut.items() if rise > 0}
+
+    nothing_left = -(-rises[knob] // grain) + (len(rises) > 1)
+    return cut_by(
+        least(lambda grains: not trials.admits(_steps(trials, cut_by(grains))), 0, nothing_left) - 1
+    )
+
+
+def _grain(trials: Trials, resource: str) -> int:
+    """Usage moves in multiples of this, so a search need not go byte by byte."""
+    demands = {record.demand for record in trials.state.workloads.values()}
+    pod_sets = [pod_set for demand in demands for pod_set in demand.pod_sets]
+    amounts = [n for each in pod_sets for name, n in (*each.quota, *each.once.items()) if name == resource]
+    return math.gcd(*amounts) or 1
+
+
+def _steps(trials: Trials, rises: Rises) -> list[Step]:
+    """Accelerators come last, so that nobody else starts on them while the rest is being raised."""
+    bodies: dict[QuotaNode, Body] = {}
+    steps = []
+    for knob in sorted(rises, key=lambda each: (is_accelerator(each.pair.resource), each.pair)):
+        node, (flavor, resource) = knob.node, knob.pair
+        kind = CLUSTER_QUEUE if node.is_queue else COHORT
+        body = bodies[node] = deepcopy(bodies.get(node) or trials.stored(kind, Key("", node.name)))
+        before, after = (format_units(resource, knob.present + rise) for rise in (0, rises[knob]))
+        _entry(body, knob.pair)[knob.limit] = after
+        summary = (
+            f"raise the {resource} {_WORDS[knob.limit]} of {node} on flavor {flavor} from {before} to {after}"
+        )
+        details = {"flavor": flavor, "resource": resource, knob.limit: after}
+        steps.append(Step("quota", kind, body, summary, details))
+    return steps
+
+
+def _entry(body: Body, pair: Pair) -> Body:
+    flavors = (flavor for group in body["spec"]["resourceGroups"] for flavor in group["flavors"])
+    quotas: list[Body] = next(each["resources"] for each in flavors if each["name"] == pair.flavor)
+    return next(each for each in quotas if each["name"] == pair.resource)

@@ -1,0 +1,105 @@
+"""Tries changes on a copy of the objects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from admission.reasons import Reason
+from crds.kinds import Body, Key, Kind
+from simulator.forecast import names_in, play_out_evictions
+from simulator.forecast_answers import Named
+from simulator.forecast_copy import Copy, Snapshot
+
+Action = Literal["resume", "quota", "priority", "cancel", "replace", "create", "resubmit"]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A change to one object."""
+
+    action: Action
+    kind: Kind
+    after: Body
+    """The object as it would be stored; for a cancellation, as it is."""
+    summary: str
+    details: Body = field(default_factory=dict)
+    """For a quota or a priority, the fields to set."""
+
+    @property
+    def key(self) -> Key:
+        return Key.of(self.after)
+
+
+Remedy = Sequence[Step]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    admitted: bool
+    reason: Reason | None
+    in_line: bool
+    stopped: tuple[Named, ...]
+    """Those that would otherwise run on."""
+
+
+class Trials:
+    """Anything here may raise OutOfTime."""
+
+    def __init__(self, snapshot: Snapshot, key: Key, deadline: float) -> None:
+        self._snapshot, self._key, self._deadline = snapshot, key, deadline
+        self._unchanged = self._played(())
+        self.state = self._unchanged.engine.state
+        """With no change, once the evictions under way have ended."""
+        self.baseline = self._outcome(self._unchanged)
+        self._known: dict[str, Outcome] = {}
+
+    def stored(self, kind: Kind, key: Key) -> Body:
+        return next(body for body in self._snapshot.objects[kind] if Key.of(body) == key)
+
+    def outcome(self, remedy: Remedy, *, at_once: bool = False) -> Outcome:
+        """Unless `at_once`, the engine acts after each step, as it does between two commands."""
+        label = repr((at_once, [(step.summary, step.details) for step in remedy]))
+        if label not in self._known:
+            self._known[label] = self._outcome(self._played(remedy, at_once))
+        return self._known[label]
+
+    def admits(self, remedy: Remedy) -> bool:
+        return self.outcome(remedy).admitted
+
+    def _played(self, remedy: Remedy, at_once: bool = False) -> Copy:
+        copy = Copy(self._snapshot, self._deadline)
+        copy.settle()
+        for step in remedy:
+            if step.action in ("cancel", "resubmit"):
+                copy.remove(step.kind, step.key)
+            if step.action == "resubmit":
+                del copy.bodies[step.key]
+            if step.action != "cancel":
+                copy.propose(step.kind, step.after)
+            if not at_once:
+                copy.settle()
+        copy.settle()
+        play_out_evictions([copy])
+        return copy
+
+    def _outcome(self, copy: Copy) -> Outcome:
+        record = copy.engine.state.workloads.get(self._key)
+        stopped = (key for key in copy.evictions if key not in self._unchanged.evictions)
+        return Outcome(
+            admitted=self._key in copy.starts and (record is None or record.admitted),
+            reason=copy.engine.why_waiting(self._key) if record else None,
+            in_line=record is not None and record.obstacle is None,
+            stopped=tuple(Named(**names_in(copy, key)) for key in stopped),
+        )
+
+
+def least(works: Callable[[int], bool], fails: int, succeeds: int) -> int:
+    """A number that works while the one below does not. The answer is usually near `fails`."""
+    stride = 1
+    while succeeds - fails > 1:
+        probe = min(fails + stride, (fails + succeeds) // 2)
+        if works(probe):
+            succeeds = probe
+        else:
+            fails, stride = probe, 2 * stride
+    return succeeds

@@ -1,0 +1,50 @@
+"""What an engine's present state says of a waiting Workload: what it asks for, and who holds that."""
+
+from collections import Counter
+
+from admission.reasons import Code, QuotaShortage, Reason
+from admission.state import State
+from admission.tracked import Tracked
+from quota.tree import Pair
+from simulator.forecast import rivals_of
+
+
+def requests_of(record: Tracked) -> Counter[str]:
+    """In the units of quota."""
+    total: Counter[str] = Counter()
+    for pod_set in record.demand.pod_sets:
+        total.update({name: each * pod_set.pods.count + pod_set.once[name] for name, each in pod_set.quota})
+    return +total
+
+
+def holders_of(state: State, record: Tracked, reason: Reason) -> list[Tracked]:
+    """Those whose end would give it some of what it lacks."""
+    if record.obstacle or not reason.can_ever_fit:
+        return []
+    if reason.code == Code.WAITING_FOR_EVICTIONS:
+        victims = [each for each in record.hold.victims if each.grant] if record.hold else []
+        return victims or [each for each in rivals_of(state, record, reason) if not each.intact]
+    shortages = [cause for cause in reason.causes if isinstance(cause, QuotaShortage)]
+    if reason.code == Code.WAITING_FOR_NODES:
+        flavors = {cause.flavor for cause in reason.causes}
+        rivals = rivals_of(state, record, reason)
+        return [each for each in rivals if each.grant and not flavors.isdisjoint(each.grant.flavors)]
+    if not shortages:
+        return []
+    queue = state.catalog.rules[record.queue or ""].node
+    lacking: set[tuple[str, Pair]] = set()
+    for each in shortages:
+        limited = (node for node in queue.path if each.limit == "borrowingLimit" and str(node) == each.at)
+        pair = Pair(each.flavor, each.resource)
+        # A queue that stays within what it keeps to itself takes nothing from the others.
+        lacking |= {
+            (node.name, pair)
+            for node in next(limited, queue.root).queues
+            if node is queue or state.books.now.used(node, pair) > node.kept.get(pair, 0)
+        }
+    return [
+        each
+        for each in rivals_of(state, record, reason)
+        if each.grant
+        and any(n and (each.grant.queue, pair) in lacking for pair, n in each.grant.usage.items())
+    ]
