@@ -1,0 +1,89 @@
+// Takes a change through its dry run, and then makes exactly that change.
+
+import { call } from "../api.js";
+import { h, show } from "../dom.js";
+import { empty, notice, problem, quiet } from "../widgets.js";
+import { clock, counted } from "../words.js";
+import { differences, effectsOf } from "./outcome.js";
+
+const inset = (...content) => h("div", { class: "padded" }, content);
+
+export class Preview {
+  #applied;
+  // Counts the previews asked for, so that a late answer to an earlier one is dropped.
+  #turn = 0;
+  #writing = false;
+
+  element = h("section", { class: "card", tabindex: -1, "aria-label": "Preview" });
+
+  constructor(applied) {
+    this.#applied = applied;
+    this.clear();
+  }
+
+  clear() {
+    this.#turn += 1;
+    if (this.#writing) return;
+    this.#show("Preview", null, empty("Nothing to preview yet", "A preview shows who would be admitted and evicted. It changes nothing."));
+  }
+
+  async start(describe) {
+    if (this.#writing) return;
+    const turn = ++this.#turn;
+    this.#show("Preview", null, empty("Working it out…"));
+    this.element.focus();
+    try {
+      const { route, ...request } = describe();
+      const result = await call(route, { ...request, query: { dryRun: true } });
+      if (turn === this.#turn) this.#offer(route, request, result);
+    } catch (error) {
+      if (turn === this.#turn) this.#show("Preview", null, inset(problem(error, "This change cannot be made")));
+    }
+  }
+
+  #offer(route, request, result) {
+    const evictions = result.effects.evicted.length;
+    const apply = () => this.#apply(route, request, result.changes.map((change) => change.etag));
+    const discard = () => {
+      this.clear();
+      this.element.focus();
+    };
+    this.#show(
+      "Preview",
+      quiet(`As of ${clock(result.effects.at)}. Nothing has changed yet.`),
+      differences(result),
+      effectsOf(result.effects),
+      h(
+        "div",
+        { class: "foot controls" },
+        h("button", { type: "button", class: evictions ? "danger" : "primary", onclick: apply }, evictions ? `Apply and evict ${counted(evictions, "Workload")}` : "Apply"),
+        h("button", { type: "button", onclick: discard }, "Discard"),
+      ),
+    );
+  }
+
+  async #apply(route, request, etags) {
+    this.#writing = true;
+    this.#show("Preview", null, empty("Applying…"));
+    this.element.focus();
+    try {
+      const result = await call(route, { ...request, headers: etags.length ? { "If-Match": etags.join(", ") } : {} });
+      this.#show("Result", null, inset(notice("good", "Applied")), differences(result));
+    } catch (error) {
+      this.#show("Result", null, inset(failure(error)));
+    } finally {
+      this.#writing = false;
+      this.#applied();
+    }
+  }
+
+  #show(title, aside, ...content) {
+    show(this.element, h("div", { class: "card-head" }, h("h2", {}, title), aside), h("div", { "aria-live": "polite" }, content));
+  }
+}
+
+function failure(error) {
+  if (error.status === 412) return notice("bad", "Not applied", "Someone has changed this quota since your preview. Preview it again.");
+  const unknown = error.status === 0 || error.status >= 500;
+  return problem(error, unknown ? "It may have been applied: look at the quota before you try again" : "Not applied");
+}

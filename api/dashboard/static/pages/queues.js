@@ -1,0 +1,152 @@
+// One ClusterQueue's waiting line with its reasons, and what runs in it.
+
+import { link, queueLink, workloadLink } from "../address.js";
+import { get, path } from "../api.js";
+import { h, show } from "../dom.js";
+import { isQueue, quotaNodes, referenceOf, stateBadge } from "../tree.js";
+import { badge, card, empty, figure, heading, keyOf, notice, quiet, row, table, workloadName } from "../widgets.js";
+import { age, amounts, clock, counted, number, spelledOut } from "../words.js";
+
+const PAGE = 25;
+const MOST_QUEUES = 100;
+// No amount of waiting ends these.
+const STUCK = /^(Invalid|Exceeds|NoMatching|NamespaceNot)/;
+const EVENT_TONES = { Admitted: "good", Evicted: "bad" };
+
+export function queuesPage({ parts: [named], caller, events, reload }) {
+  const search = h("input", { type: "search", placeholder: "Find a queue", "aria-label": "Find a queue", oninput: drawList });
+  const list = h("nav", { class: "choices", "aria-label": "Queues" });
+  const detail = h("div", { class: "stack" });
+  const side = h("div", { class: "card", hidden: true }, h("div", { class: "padded" }, search), list);
+  let queues = [];
+  let chosen = named;
+  let offset = 0;
+
+  function drawList() {
+    const found = queues.filter((queue) => queue.name.includes(search.value.trim().toLowerCase()));
+    const entries = found.slice(0, MOST_QUEUES).map((queue) =>
+      h(
+        "a",
+        { href: queueLink(queue.name), "data-key": queue.name, "aria-current": queue.name === chosen && "true" },
+        h("span", { class: "name" }, queue.name),
+        stateBadge(queue),
+        h("small", {}, `${number(queue.pending)} waiting`),
+      ),
+    );
+    show(list, entries, found.length > MOST_QUEUES && quiet("There are more; find them by name."));
+  }
+
+  function turnTo(place) {
+    offset = place;
+    reload();
+  }
+
+  async function load() {
+    queues = (await quotaNodes()).filter(isQueue).sort((a, b) => a.name.localeCompare(b.name));
+    side.hidden = !queues.length;
+    chosen ??= queues.toSorted((a, b) => b.pending - a.pending)[0]?.name;
+    drawList();
+    const queue = queues.find((each) => each.name === chosen);
+    if (!queue) return show(detail, empty(chosen ? `There is no queue ${chosen}` : "No queues yet"));
+    const [line, running] = await Promise.all([
+      get(path`/clusterqueues/${chosen}/pending`, { limit: PAGE, offset }),
+      get("/workloads", { clusterQueue: chosen, state: "admitted", limit: PAGE }).catch(noneIfForbidden),
+    ]);
+    if (offset && offset >= line.total) return turnTo(0);
+    show(
+      detail,
+      !queue.active && notice("warn", `${queue.name} admits nothing`, queue.message),
+      waitingCard(queue, line, offset, turnTo, caller),
+      runningCard(queue, running.items),
+      events.length > 0 && card("Latest events", quiet("In all queues"), table(["Time", "Event", "Workload", "Queue"], events.map(eventRow))),
+    );
+  }
+
+  return {
+    head: heading("Queues", "Who waits, in the order in which room is offered, and why.", lookUpForm()),
+    body: h("div", { class: "beside narrow-first" }, side, detail),
+    load,
+  };
+}
+
+function noneIfForbidden(error) {
+  if (error.status !== 403) throw error;
+  return { items: [] };
+}
+
+function lookUpForm() {
+  const label = "Workload, as namespace/name";
+  const key = h("input", { required: true, pattern: "\\s*([^\\/\\s]+\\/)?[^\\/\\s]+\\s*", placeholder: "namespace/name", "aria-label": label, title: label });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const [name, namespace = "default"] = key.value.trim().split("/").reverse();
+    location.hash = workloadLink({ namespace, name });
+  };
+  return h("form", { class: "controls", onsubmit }, key, h("button", {}, "Explain"));
+}
+
+function waitingCard(queue, { total, items }, offset, turnTo, caller) {
+  const rows = items.map((item, index) =>
+    row(
+      item.namespace ? keyOf(item) : `hidden ${index}`,
+      figure(item.position),
+      h("td", { class: "unbroken" }, workloadName(item), h("small", { class: "under" }, amounts(item.requests))),
+      figure(item.priority),
+      figure(item.queuedAt && age(item.queuedAt)),
+      item.reason && [
+        badge(spelledOut(item.reason.code), STUCK.test(item.reason.code) ? "bad" : "warn"),
+        h("small", { class: "under" }, item.reason.message),
+      ],
+    ),
+  );
+  // Not `disabled`, which would drop the focus on reaching the last page.
+  const turn = (text, to, possible) =>
+    h("button", { type: "button", "aria-disabled": String(!possible), onclick: () => possible && turnTo(to) }, text);
+  const manage = link(["edit"], { action: "stop", target: referenceOf(queue) });
+  return card(
+    `Waiting in ${queue.name}`,
+    h("div", { class: "controls" }, quiet(counted(total, "Workload")), caller.administers && h("a", { href: manage }, "Hold, drain or resume")),
+    total ? table([">#", "Workload", ">Priority", ">Waited", "Reason"], rows, "line") : empty("Nothing is waiting"),
+    total > PAGE &&
+      h(
+        "div",
+        { class: "foot controls" },
+        quiet(`${number(offset + 1)}–${number(offset + items.length)} of ${number(total)}`),
+        turn("Previous", offset - PAGE, offset > 0),
+        turn("Next", offset + PAGE, offset + PAGE < total),
+      ),
+  );
+}
+
+function runningCard(queue, workloads) {
+  const rows = workloads.map(({ metadata, spec, status }) => {
+    const sets = status.admission?.podSetAssignments ?? [];
+    const since = status.conditions.find((each) => each.type === "Admitted")?.lastTransitionTime;
+    return row(
+      keyOf(metadata),
+      workloadName(metadata),
+      sets.map((set) => amounts(set.resourceUsage)).join("; "),
+      [...new Set(sets.flatMap((set) => Object.values(set.flavors ?? {})))].join(", "),
+      figure(spec.priority ?? 0),
+      figure(since && age(since)),
+    );
+  });
+  const unlisted = queue.admitted - rows.length;
+  return card(
+    `Running in ${queue.name}`,
+    quiet(counted(Math.max(queue.admitted, rows.length), "Workload")),
+    rows.length
+      ? table(["Workload", "Holds", "Flavor", ">Priority", ">Running for"], rows)
+      : empty(unlisted > 0 ? "None that you may see" : "Nothing is running"),
+    rows.length === PAGE && unlisted > 0 && h("p", { class: "foot quiet" }, `And ${number(unlisted)} more.`),
+  );
+}
+
+const eventRow = (event) =>
+  row(
+    `${keyOf(event)} ${event.type} ${event.at}`,
+    quiet(clock(event.at)),
+    badge(event.type, EVENT_TONES[event.type]),
+    workloadName(event),
+    event.clusterQueue,
+  );

@@ -1,0 +1,148 @@
+// The quota tree: for each flavor and resource, who owns, uses, borrows and lends it.
+
+import { link, queueLink } from "../address.js";
+import { h, show } from "../dom.js";
+import { isQueue, pairKey, quotaNodes, quotaOf, referenceOf, stateBadge } from "../tree.js";
+import { card, empty, figure, heading, quiet, row, table } from "../widgets.js";
+import { number, sizeOf, unitOf } from "../words.js";
+
+const MOST_ROWS = 150;
+const MOST_TILES = 6;
+const PARTS = { own: "Used", borrowed: "Borrowed", lent: "Lent", idle: "Idle" };
+// Kueue reports the largest 64-bit integer for a borrower of weight 0.
+const UNBOUNDED_SHARE = 2 ** 62;
+
+export function quotaPage({ caller }) {
+  const search = h("input", { type: "search", placeholder: "Find a queue", "aria-label": "Find a queue", oninput: draw });
+  const everything = h("input", { type: "checkbox", onchange: draw });
+  const body = h("div", { class: "stack" });
+  let nodes = null;
+
+  function draw() {
+    if (!nodes) return;
+    if (!nodes.length) {
+      return show(body, empty("No queues yet", "Make some with ", h("code", {}, "muster apply -f FILE"), "."));
+    }
+    const pairs = pairsIn(nodes);
+    const accelerators = pairs.filter((pair) => pair.accelerator);
+    const chosen = everything.checked || !accelerators.length ? pairs : accelerators;
+    const wanted = search.value.trim().toLowerCase();
+    const found = nodes.filter((node) => node.name.includes(wanted));
+    const cards = chosen.map((pair) => treeCard(pair, found, caller)).filter(Boolean);
+    const bare = found.filter((node) => isQueue(node) && !chosen.some((pair) => quotaOf(node, pairKey(pair))));
+    show(
+      body,
+      tiles(nodes, accelerators),
+      cards,
+      bare.length > 0 && card("Other queues", quiet("They have none of the quota above"), otherQueues(bare)),
+      !found.length && empty(`No queue's name has “${search.value}” in it`),
+    );
+  }
+
+  return {
+    head: heading(
+      "Quota",
+      "Queues in a cohort lend what they do not use.",
+      h("label", { class: "check" }, everything, "All resources"),
+      search,
+    ),
+    body,
+    async load() {
+      nodes = await quotaNodes();
+      draw();
+    },
+  };
+}
+
+function pairsIn(nodes) {
+  const pairs = new Map(nodes.flatMap((node) => node.resources).map((quota) => [pairKey(quota), quota]));
+  return [...pairs.values()].sort((a, b) => b.accelerator - a.accelerator || pairKey(a).localeCompare(pairKey(b)));
+}
+
+function tiles(nodes, accelerators) {
+  const roots = nodes.filter((node) => node.depth === 0);
+  const total = (of) => roots.reduce((sum, root) => sum + of(root), 0);
+  const tile = (label, value, ...more) =>
+    h("div", { class: "card tile", "data-key": label }, quiet(label), h("p", {}, h("b", {}, number(value)), more));
+  const inUse = accelerators.slice(0, MOST_TILES).map((pair) => {
+    const [used, owned] = ["used", "owned"].map((part) => total((root) => sizeOf(quotaOf(root, pairKey(pair))?.[part])));
+    const percent = owned > 0 && ` · ${Math.round((100 * used) / owned)}%`;
+    return tile(`${pair.flavor} ${unitOf(pair.resource)} in use`, used, quiet(` of ${number(owned)}`, percent));
+  });
+  return h(
+    "div",
+    { class: "tiles" },
+    inUse,
+    tile("Workloads running", total((root) => root.admitted)),
+    tile("Workloads waiting", total((root) => root.pending)),
+  );
+}
+
+function treeCard(pair, nodes, caller) {
+  const members = nodes.map((node) => [node, quotaOf(node, pairKey(pair))]).filter(([, quota]) => quota);
+  if (!members.length) return null;
+  const extent = (quota) => Math.max(sizeOf(quota.owned), sizeOf(quota.used));
+  const scale = members.reduce((most, [, quota]) => Math.max(most, extent(quota)), 0);
+  const shares = members.some(([node]) => node.share !== null);
+  const rows = members.slice(0, MOST_ROWS).map(([node, quota]) =>
+    row(
+      referenceOf(node),
+      nameCell(node),
+      h("td", { class: "bar-cell" }, bar(quota, scale)),
+      figure(quota.owned),
+      figure(quota.used),
+      figure(quota.borrowed, "borrowed"),
+      figure(quota.lent, "lent"),
+      ...(shares ? [figure(node.depth ? shareOf(node) : null)] : []),
+      figure(number(node.admitted)),
+      figure(number(node.pending)),
+      ...(caller.administers ? [editCell(node, quota)] : []),
+    ),
+  );
+  const titles = ["Name", "Quota", ">Owned", ">Used", ">Borrowed", ">Lent", shares && ">Share", ">Running", ">Waiting"];
+  const legend = Object.entries(PARTS).map(([part, name]) => h("span", {}, h("i", { class: `swatch ${part}` }), name));
+  return card(
+    `${pair.flavor} ${unitOf(pair.resource)}`,
+    h("div", { class: "legend" }, legend),
+    table([...titles, caller.administers && ">Change"].filter(Boolean), rows, "tree"),
+    members.length > MOST_ROWS && h("p", { class: "foot quiet" }, `${number(members.length - MOST_ROWS)} more; find them by name.`),
+  );
+}
+
+function nameCell(node) {
+  const name = isQueue(node) ? h("a", { href: queueLink(node.name) }, node.name) : h("b", {}, node.name);
+  return h(
+    "th",
+    { scope: "row", title: node.message || null, style: { paddingLeft: `${16 + 18 * Math.min(node.depth, 8)}px` } },
+    name,
+    !isQueue(node) && h("small", {}, " cohort"),
+    " ",
+    stateBadge(node),
+  );
+}
+
+function editCell(node, quota) {
+  const href = link(["edit"], { target: referenceOf(node), pair: pairKey(quota) });
+  const label = `Edit ${quota.flavor} ${unitOf(quota.resource)} of ${node.name}`;
+  return figure((isQueue(node) || sizeOf(quota.own) > 0) ? h("a", { href, "aria-label": label }, "Edit") : "");
+}
+
+const shareOf = ({ share }) => (share >= UNBOUNDED_SHARE ? "∞" : share === null ? null : number(share));
+
+function bar(quota, scale) {
+  const [owned, used, lent] = [quota.owned, quota.used, quota.lent].map(sizeOf);
+  const own = Math.min(used, owned);
+  const sizes = { own, borrowed: used - own, lent, idle: owned - own - lent };
+  const label = `Owns ${quota.owned}, uses ${quota.used}, borrows ${quota.borrowed}, lends ${quota.lent}`;
+  const parts = Object.entries(sizes).map(([part, size]) =>
+    h("i", { class: part, style: { width: `${scale ? (100 * Math.max(size, 0)) / scale : 0}%` } }),
+  );
+  return h("div", { class: "bar", role: "img", "aria-label": label, title: label }, parts);
+}
+
+function otherQueues(queues) {
+  const rows = queues.slice(0, MOST_ROWS).map((node) =>
+    row(node.name, nameCell({ ...node, depth: 0 }), figure(number(node.admitted)), figure(number(node.pending))),
+  );
+  return table(["Name", ">Running", ">Waiting"], rows);
+}

@@ -1,0 +1,118 @@
+// Accelerators held over time, and the totals of the period.
+
+import { get, send } from "../api.js";
+import { Colours } from "../colours.js";
+import { h, show } from "../dom.js";
+import { Chart } from "../usage/chart.js";
+import { card, empty, figure, heading, options, problem, quiet, row, table } from "../widgets.js";
+import { number, unitOf } from "../words.js";
+
+const [MINUTE, HOUR, DAY] = [60, 3600, 86_400];
+const PERIODS = [
+  [4 * MINUTE, "Last 4 minutes"],
+  [HOUR, "Last hour"],
+  [DAY, "Last 24 hours"],
+  [7 * DAY, "Last 7 days"],
+  [30 * DAY, "Last 30 days"],
+];
+const STEPS = 120;
+const MOST_SERIES = 9;
+const MOST_ROWS = 200;
+
+export function usagePage({ reload }) {
+  let settled = false;
+  const choose = () => {
+    settled = true;
+    reload();
+  };
+  const period = h("select", { "aria-label": "Period", onchange: choose }, options(PERIODS));
+  const by = h("select", { "aria-label": "Group by", onchange: reload }, options([["queue", "By queue"], ["namespace", "By namespace"]]));
+  const failure = h("div", {});
+  const plots = h("div", { class: "stack" });
+  const totals = h("div", {});
+  const charts = new Map();
+  const colours = new Colours();
+  period.value = DAY;
+
+  // Steps start at round times, so that a refresh does not redraw the past differently.
+  function range() {
+    const step = period.value / STEPS;
+    const since = new Date(1000 * step * (Math.ceil(Date.now() / 1000 / step) - STEPS));
+    return { step, query: { by: by.value, since: since.toISOString().replace(/\.\d+/, "") } };
+  }
+
+  async function load() {
+    const { step, query } = range();
+    const [answer, report] = await Promise.all([get("/usage/series", { ...query, step }), get("/usage", query)]);
+    if (!settled && answer.series.length) {
+      // A young ledger would fill only the edge of a day's chart.
+      const first = Math.min(...answer.series.map(({ values }) => values.findIndex(Boolean)).filter((index) => index >= 0));
+      const fitting = first >= STEPS - 2 ? PERIODS.findLast(([seconds]) => seconds < period.value) : null;
+      if (fitting) {
+        period.value = fitting[0];
+        return load();
+      }
+      settled = true;
+    }
+    const resources = [...Map.groupBy(answer.series, (each) => each.resource)].map(([resource, all]) => [resource, largest(all)]);
+    colours.assign(resources.flatMap(([, series]) => series.map(({ name }) => name)));
+    for (const [resource, series] of resources) {
+      if (!charts.has(resource)) charts.set(resource, new Chart(resource));
+      const coloured = series.map((each) => ({ colour: colours.of(each.name), ...each }));
+      charts.get(resource).draw(coloured, Date.parse(answer.since), 1000 * answer.step);
+    }
+    const elements = resources.map(([resource]) => charts.get(resource).element);
+    if (elements.length !== plots.children.length || elements.some((each) => !each.parentNode)) plots.replaceChildren(...elements);
+    show(totals, elements.length ? totalsCard(report) : empty("No accelerators were held in this period"));
+  }
+
+  async function download() {
+    try {
+      const response = await send("/usage", { query: { ...range().query, format: "csv" } });
+      const href = URL.createObjectURL(await response.blob());
+      h("a", { href, download: `usage-by-${by.value}.csv` }).click();
+      URL.revokeObjectURL(href);
+      show(failure);
+    } catch (error) {
+      show(failure, problem(error));
+    }
+  }
+
+  return {
+    head: heading("Usage", "From the ledger of every run.", by, period, h("button", { type: "button", onclick: download }, "Download CSV")),
+    body: h("div", { class: "stack" }, failure, plots, totals),
+    restMs: 3000,
+    pollMs: 5000,
+    load,
+  };
+}
+
+// The largest by name, and the rest as one.
+function largest(series) {
+  const total = ({ values }) => values.reduce((sum, value) => sum + value, 0);
+  const ranked = series.toSorted((a, b) => total(b) - total(a));
+  const [kept, rest] = [ranked.slice(0, MOST_SERIES).sort((a, b) => a.name.localeCompare(b.name)), ranked.slice(MOST_SERIES)];
+  if (!rest.length) return kept;
+  const values = rest[0].values.map((_, step) => rest.reduce((sum, each) => sum + each.values[step], 0));
+  return [...kept, { name: `${rest.length} more`, colour: "var(--other)", values }];
+}
+
+function totalsCard({ by, items }) {
+  const hours = (seconds, tone) => figure(number(seconds / HOUR), tone);
+  const total = (item) => item.ownedSeconds + item.borrowedSeconds;
+  const rows = items.toSorted((a, b) => total(b) - total(a)).slice(0, MOST_ROWS).map((item) =>
+    row(
+      `${item.name} ${item.flavor} ${item.resource}`,
+      item.name,
+      `${item.flavor} ${unitOf(item.resource)}`,
+      hours(item.ownedSeconds),
+      hours(item.borrowedSeconds, "borrowed"),
+      hours(total(item)),
+    ),
+  );
+  return card(
+    "Accelerator-hours",
+    items.length > MOST_ROWS && quiet(`The ${MOST_ROWS} largest; the CSV has all`),
+    table([by === "queue" ? "Queue" : "Namespace", "Of", ">Owned", ">Borrowed", ">Total"], rows),
+  );
+}

@@ -1,0 +1,72 @@
+// Pieces that several pages use.
+
+import { workloadLink } from "./address.js";
+import { h } from "./dom.js";
+
+const REFUSALS = { 0: "Disconnected", 403: "You may not see this", 404: "Not found" };
+
+export const heading = (title, lead, ...controls) =>
+  h(
+    "div",
+    { class: "heading" },
+    h("div", {}, h("h1", { tabindex: -1 }, title), lead && h("p", { class: "quiet" }, lead)),
+    controls.length > 0 && h("div", { class: "controls" }, controls),
+  );
+
+export const card = (title, aside, ...content) =>
+  h(
+    "section",
+    { class: "card", "data-key": title, "aria-label": title },
+    h("div", { class: "card-head" }, h("h2", {}, title), aside),
+    content,
+  );
+
+export const quiet = (...text) => h("span", { class: "quiet" }, text);
+export const badge = (text, tone = "plain") => h("span", { class: `badge ${tone}` }, text);
+export const swatch = (colour) => h("span", { class: "swatch", style: { background: colour } });
+export const field = (label, control, hint) =>
+  h("label", { class: "field" }, h("span", {}, label), control, hint && h("small", {}, hint));
+export const options = (pairs) => pairs.map(([value, text]) => h("option", { value, "data-key": value }, text));
+
+export const empty = (title, ...advice) =>
+  h("div", { class: "empty" }, h("strong", {}, title), advice.length > 0 && h("p", {}, advice));
+
+export const notice = (tone, title, ...text) =>
+  h(
+    "div",
+    { class: `notice ${tone}`, role: tone === "bad" ? "alert" : "status", "data-key": title },
+    h("strong", {}, title),
+    text.length > 0 && h("div", {}, text),
+  );
+
+export const problem = (error, title = REFUSALS[error.status] ?? "Something went wrong") =>
+  notice(
+    "bad",
+    title,
+    error.errors?.length ? h("ul", {}, error.errors.map((each) => h("li", {}, each))) : error.message,
+  );
+
+// A column's title that starts with ">" is aligned to the right, as are the cells made by `figure`.
+export function table(titles, rows, className) {
+  const head = titles.map((title) =>
+    h("th", { scope: "col", class: title.startsWith(">") && "figure" }, title.replace(/^>/, "")),
+  );
+  const whole = h("table", { class: className }, h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows));
+  return h("div", { class: "scrolls" }, whole);
+}
+
+export const row = (key, ...cells) =>
+  h("tr", { "data-key": key }, cells.map((cell) => (cell instanceof HTMLTableCellElement ? cell : h("td", {}, cell))));
+
+export const figure = (value, tone) => {
+  const none = value === null || value === undefined;
+  return h("td", { class: `figure ${none || String(value) === "0" ? "faint" : (tone ?? "")}` }, none ? "–" : value);
+};
+
+// Another team's Workload comes with no namespace, and has no page.
+export const workloadName = (workload) =>
+  workload.namespace
+    ? h("a", { href: workloadLink(workload), class: "name" }, quiet(`${workload.namespace}/`), workload.name)
+    : quiet(workload.name);
+
+export const keyOf = (workload) => `${workload.namespace}/${workload.name}`;
