@@ -13,7 +13,7 @@ from controller.metrics.scrapes import Scrapes
 def router(backend: Backend) -> APIRouter:
     routes = APIRouter(default_response_class=PlainTextResponse, tags=["health"])
     elected = not backend.embedded and backend.configuration.leader_election.leader_elect
-    scrapes = Scrapes(backend.controller, backend.is_ready, elected)
+    scrapes = Scrapes(backend.controller, backend.is_ready, "leader" if elected else "standalone")
 
     @routes.get("/healthz")
     async def alive() -> str:

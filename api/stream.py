@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Header, HTTPException, Query, Request
+from fastapi import APIRouter, Header, Query
 from fastapi.responses import StreamingResponse
 
-from api.access.callers import Authenticator, Caller, Need, UsesCaller, demand
+from api.access.callers import Caller, Need, UsesCaller, demand
 from api.access.sight import redacted, sees
 from api.backend import Backend
 from api.kinds import PREFIX
@@ -36,16 +36,15 @@ def router(backend: Backend) -> APIRouter:
 
     @routes.get("/stream", response_class=_EventStream)
     async def stream(
-        request: Request,
         caller: UsesCaller,
         namespace: Annotated[str, Query(description="Leave out what is in other namespaces.")] = "",
         after: Annotated[str, Query(description="Resume after the event with this id.")] = "",
         last_event_id: Annotated[str, Header(description="As `after`, which it overrides.")] = "",
     ) -> _EventStream:
         """Server-Sent Events named `workload`, `queue`, `nodes`, and `reset` if some were missed."""
-        await _demand_entry(caller, namespace)
-        token = request.headers["authorization"].partition(" ")[2].strip()
-        reader = Reader(journal, backend.authenticator, token, namespace, backend.stopping)
+        if not await sees(caller, namespace):
+            await demand(caller, Need("list", WORKLOAD if namespace else CLUSTER_QUEUE, namespace))
+        reader = Reader(journal, caller, namespace, backend.stopping)
         resumed = last_event_id or after
         place = journal.number_of(resumed) if resumed else journal.latest
         unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -54,16 +53,12 @@ def router(backend: Backend) -> APIRouter:
     return routes
 
 
-async def _demand_entry(caller: Caller, namespace: str) -> None:
-    if not await sees(caller, namespace):
-        await demand(caller, Need("list", WORKLOAD, namespace) if namespace else Need("list", CLUSTER_QUEUE))
-
-
 @dataclass(frozen=True)
 class Reader:
+    """The gate in front of all routes ends it when the caller's token or rights lapse."""
+
     journal: Journal
-    authenticator: Authenticator
-    token: str
+    caller: Caller
     namespace: str
     stopping: asyncio.Event
     heartbeat_seconds: float = HEARTBEAT_SECONDS
@@ -72,7 +67,7 @@ class Reader:
         """Everything after the event with this number. None stands for a place that is unknown."""
         journal = self.journal
         try:
-            while not self.stopping.is_set() and (caller := await self._caller()):
+            while not self.stopping.is_set():
                 entries = None if place is None else journal.after(place, EVENTS_PER_WRITE)
                 if place is None or entries is None:
                     place = journal.latest
@@ -81,37 +76,32 @@ class Reader:
                     place += len(entries)
                     # The bare id moves a client past the events that were not for it.
                     heartbeat = f": alive\nid: {journal.id_of(place)}\n\n".encode()
-                    yield await self._shown(caller, entries) or heartbeat
+                    yield await self._shown(entries) or heartbeat
                 await self._rest(place)
-        except (HTTPException, StoreError):
-            # The right is gone or cannot be checked. The answer to the client's next request says which.
-            return
+        except StoreError:
+            return  # A right could not be checked. The client resumes, and loses nothing.
 
-    async def _caller(self) -> Caller | None:
-        """Asked anew before each write, since a stream outlasts tokens and role bindings."""
-        if caller := await self.authenticator.caller_with(self.token):
-            await _demand_entry(caller, self.namespace)
-        return caller
-
-    async def _shown(self, caller: Caller, entries: list[Entry]) -> bytes:
-        sees_all = await sees(caller, "")
+    async def _shown(self, entries: list[Entry]) -> bytes:
+        sees_all = await sees(self.caller, "")
         allowed: dict[tuple[Kind, str], bool] = {}
         frames = []
         for number, at, event, kind, data in entries:
             scope = kind, data.get("namespace", "")
             if scope not in allowed:
-                allowed[scope] = await self._wants(caller, *scope)
+                allowed[scope] = await self._wants(*scope)
             if not allowed[scope]:
                 continue
             if not sees_all and data.get("message"):
-                data = data | {"message": await redacted(caller, data["message"])}
+                data = data | {"message": await redacted(self.caller, data["message"])}
             frames.append(_frame(self.journal.id_of(number), event, at, data))
         return b"".join(frames)
 
-    async def _wants(self, caller: Caller, kind: Kind, namespace: str) -> bool:
+    async def _wants(self, kind: Kind, namespace: str) -> bool:
         if namespace and self.namespace and namespace != self.namespace:
             return False
-        return await caller.may(Need("list", kind)) or await caller.may(Need("list", kind, namespace))
+        return await self.caller.may(Need("list", kind)) or await self.caller.may(
+            Need("list", kind, namespace)
+        )
 
     async def _rest(self, place: int) -> None:
         if self.journal.latest - place >= EVENTS_PER_WRITE:

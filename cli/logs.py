@@ -36,10 +36,13 @@ class _Json(logging.Formatter):
         return json.dumps(extra | line)
 
 
+def formatter_for(log_format: LogFormat) -> logging.Formatter:
+    return _Json() if log_format == "json" else _Text("%(asctime)s %(levelname)s %(name)s: %(message)s")
+
+
 def start_logging(log_format: LogFormat) -> None:
     handler = logging.StreamHandler()
-    text = _Text("%(asctime)s %(levelname)s %(name)s: %(message)s")
-    handler.setFormatter(_Json() if log_format == "json" else text)
+    handler.setFormatter(formatter_for(log_format))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("alembic").setLevel(logging.WARNING)

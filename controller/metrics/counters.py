@@ -62,9 +62,9 @@ class Counters:
 
     def count_pass(self, seconds: float, tried: bool, decisions: Sequence[Decision]) -> None:
         self._pass_time.observe(seconds)
-        if tried:
-            steps = (m.step for each in decisions if isinstance(each, Update) for m in each.milestones)
-            result = "success" if Step.RESERVED in steps else "inadmissible"
+        steps = (m.step for each in decisions if isinstance(each, Update) for m in each.milestones)
+        if (reserved := Step.RESERVED in steps) or tried:
+            result = "success" if reserved else "inadmissible"
             self._attempts.labels(result).inc()
             self._attempt_time.labels(result).observe(seconds)
 

@@ -12,8 +12,8 @@ REST_PER_SECOND_OF_WORK = 4
 
 
 class Scrapes:
-    def __init__(self, controller: Controller, is_ready: Callable[[], bool], elected: bool) -> None:
-        self._controller, self._is_ready, self._elected = controller, is_ready, elected
+    def __init__(self, controller: Controller, is_ready: Callable[[], bool], replica_role: str) -> None:
+        self._controller, self._is_ready, self._role = controller, is_ready, replica_role
         self._latest: asyncio.Task[bytes] | None = None
         self._rested_at = 0.0
 
@@ -26,11 +26,10 @@ class Scrapes:
     async def _render(self) -> bytes:
         await asyncio.sleep(self._rested_at - time.monotonic())
         controller, began = self._controller, time.monotonic()
-        leads = controller.ready.is_set()
-        readings = await controller.read(lambda engine: list(queue_readings(engine.state))) if leads else []
+        loaded = controller.ready.is_set()
+        readings = await controller.read(lambda engine: list(queue_readings(engine.state))) if loaded else []
         readings += [("muster_ready", (), self._is_ready()), ("muster_write_backlog", (), controller.backlog)]
-        role = ("leader" if leads else "follower") if self._elected else "standalone"
-        text = await asyncio.to_thread(Exposition(controller.counters.registry, readings, role).render)
+        text = await asyncio.to_thread(Exposition(controller.counters.registry, readings, self._role).render)
         now = time.monotonic()
         self._rested_at = now + REST_PER_SECOND_OF_WORK * (now - began)
         return text

@@ -1,0 +1,59 @@
+import csv
+import io
+import random
+
+import pytest
+from sqlalchemy import create_engine, insert
+
+from ledger.report import UsageReport, UsageRow
+from ledger.rows import to_row
+from ledger.runs import Holding, RunRecord
+from ledger.tables import runs
+from ledger.usage import Ledger
+
+
+def run(uid, started_at, ended_at, gpus):
+    holdings = Holding("h100", "nvidia.com/gpu", gpus), Holding("h100", "cpu", 1000)
+    return RunRecord(uid, "ns", uid, "main", "q", 0, 0, started_at, started_at, 1, holdings, {}, 0, ended_at)
+
+
+@pytest.mark.parametrize("step", [1, 7, 50, 100, 1000])
+def test_a_series_equals_a_count_second_by_second(step):
+    chance, now = random.Random(step), 190
+    starts = [chance.randrange(now) for _ in range(40)]
+    records = [
+        run(str(n), start, chance.choice([None, chance.randint(start, now)]), chance.randint(1, 8))
+        for n, start in enumerate(starts)
+    ]
+    engine = create_engine("sqlite://")
+    with engine.connect() as connection:
+        runs.create(connection)
+        connection.execute(insert(runs), list(map(to_row, records)))
+        (line,) = Ledger(connection).series("queue", 100, 200, step, now).series
+    engine.dispose()
+    held = [
+        sum(
+            r.accelerators
+            for r in records
+            if r.started_at <= at < (now if r.ended_at is None else r.ended_at)
+        )
+        for at in range(100, 200)
+    ]
+    steps = [held[at : at + step] for at in range(0, 100, step)]
+    assert line.values == [round(sum(each) / len(each), 3) for each in steps]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        *((text, f"'{text}") for text in ("=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t1", "\r=1")),
+        *((text, text) for text in ("team-a", 'a,"b"\n=1')),
+    ],
+)
+def test_a_name_stays_one_cell_of_text(name, cell):
+    row = UsageRow(
+        name=name, flavor=name, resource="r", owned_seconds=1, borrowed_seconds=2, estimated_seconds=0
+    )
+    text = UsageReport(by="queue", since=0, until=1, items=[row]).to_csv()
+    _, cells = csv.reader(io.StringIO(text, newline=""))
+    assert cells == [cell, cell, "r", "1", "2", "0", "1970-01-01T00:00:00Z", "1970-01-01T00:00:01Z"]
