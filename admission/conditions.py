@@ -10,3 +10,6 @@ DEACTIVATION_TARGET = "DeactivationTarget"
 FINISHED = "Finished"
 WAITING_FOR_REPLACEMENT_PODS = "WaitingForReplacementPods"
 HOLDING_ROOM = "muster.dev/HoldingRoom"
+
+CANCELLED = "Cancelled"
+"""A reason of `Finished`."""

@@ -8,12 +8,16 @@ from fastapi.security import HTTPBearer
 from api import (
     DEFAULT_RATE_LIMIT,
     apply,
+    cancel,
     fleet,
     forecasts,
     health,
     lifecycle,
+    lists,
     objects,
+    openapi,
     problems,
+    reprioritize,
     stream,
     submit,
     usage,
@@ -30,16 +34,15 @@ from crds.kinds import Body
 
 class _Application(FastAPI):
     def openapi(self) -> Body:
-        # FastAPI collects the schemas of JSON responses only, and problems have a media type of their own.
-        described = super().openapi()
-        problem = problems.ProblemDocument.model_json_schema(ref_template="#/components/schemas/{model}")
-        described["components"]["schemas"] |= problem.pop("$defs") | {"ProblemDocument": problem}
-        return described
+        if self.openapi_schema is None:
+            self.openapi_schema = openapi.completed(super().openapi())
+        return self.openapi_schema
 
 
 def create_app(backend: Backend, rate_limit: int = DEFAULT_RATE_LIMIT) -> FastAPI:
     app = _Application(
         title="Muster",
+        description=openapi.DESCRIPTION,
         version=version("muster"),
         docs_url=None,
         redoc_url=None,
@@ -55,7 +58,9 @@ def create_app(backend: Backend, rate_limit: int = DEFAULT_RATE_LIMIT) -> FastAP
         access.router,
         apply.router,
         fleet.router,
-        submit.router,
+        submit.router(backend),
+        cancel.router(backend),
+        reprioritize.router,
         lifecycle.router,
         forecasts.router(),
         explanation.router,
@@ -63,6 +68,7 @@ def create_app(backend: Backend, rate_limit: int = DEFAULT_RATE_LIMIT) -> FastAP
         usage.router,
         stream.router(backend),
         quota.router(backend),
+        lists.router(backend),
         objects.router(),
     ):
         app.include_router(router, dependencies=[bearer])

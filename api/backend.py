@@ -11,6 +11,7 @@ from fastapi import Depends, HTTPException, Request
 from api.access.audit import Audit
 from api.access.callers import Authenticator
 from api.forecast_process import Turns
+from api.workload_index import WorkloadIndex
 from controller.core import Controller
 from controller.follower import Followers
 from controller.stores.port import NotFound, Store
@@ -40,6 +41,10 @@ class Backend:
     """Work that routers leave to run for as long as this process decides."""
     forecast_turns: Turns = field(default_factory=Turns)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    workloads: WorkloadIndex = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "workloads", WorkloadIndex(self.followers))
 
     @property
     def embedded(self) -> bool:

@@ -1,7 +1,8 @@
 """The one way in which a route changes objects: rights, If-Match, dry run and audit."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 from typing import Annotated
@@ -13,10 +14,12 @@ from api.access.callers import Caller, Need, UsesCaller, demand
 from api.access.sight import redacted_effects
 from api.answers import Answer
 from api.backend import Backend, UsesBackend
-from api.edits import Edit, etag_of, store_edit
-from api.forecast_inputs import take_snapshot
+from api.edits import Edit, etag_of, etags_in, store_edit
+from api.forecast_inputs import Proposal, propose
 from api.forecast_process import compute
-from crds.kinds import Body
+from api.packed import without_managed_fields
+from controller.stores.port import Conflict
+from crds.kinds import WORKLOAD, Body
 from simulator.forecast import forecast_change
 from simulator.forecast_answers import Effects
 
@@ -56,8 +59,7 @@ class Change:
         warnings: Sequence[str] = (),
     ) -> ChangeResult:
         """`write` stores the edits in place of the plain way, and adds each to its list once it is stored."""
-        await demand(self.caller, *(needs or dict.fromkeys(edit.need for edit in edits)))
-        self._require_match(edits)
+        await self.check(edits, needs)
         if self.dry_run:
             changes = [_changed(edit, edit.before) for edit in edits]
             effects = await self.preview(edits)
@@ -66,34 +68,62 @@ class Change:
             if write:
                 await write(stored)
             else:
-                for edit in edits:
-                    stored.append(await store_edit(self.caller.store, edit))
+                await self._write_each(edits, stored)
+        # The watch brings changes in order, so the last of a large apply vouches for the rest.
+        for edit in [each for each in stored if each.kind == WORKLOAD][-1:]:
+            await self.backend.workloads.catch_up_with(edit)
         changes = [_changed(edit, edit.after) for edit in stored]
         return ChangeResult(dry_run=False, changes=changes, warnings=list(warnings))
 
-    async def preview(self, edits: Sequence[Edit]) -> Effects:
-        """Each `after` must be as it would be stored, and of a kind that the engine reads."""
-        written = [(edit.kind, edit.after) for edit in edits if edit.after is not None]
-        removed = [(edit.kind, edit.key) for edit in edits if edit.after is None]
-        async with self.backend.forecast_turns.take():
-            snapshot = await take_snapshot(self.backend.store, self.backend.configuration)
-            effects = await compute(partial(forecast_change, snapshot, written, removed=removed))
-        return await redacted_effects(self.caller, effects)
-
-    def _require_match(self, edits: Sequence[Edit]) -> None:
-        """A change of several objects takes the ETag of each."""
-        if self.if_match is None or self.if_match.strip() == "*":
+    async def check(self, edits: Sequence[Edit], needs: Sequence[Need] | None = None) -> None:
+        """Rights and If-Match alone. A change of several objects takes the ETag of each."""
+        await demand(self.caller, *(needs or dict.fromkeys(edit.need for edit in edits)))
+        if self.if_match is None:
             return
-        offered = {each.strip() for each in self.if_match.split(",")}
+        offered = {re.sub(r'\.[0-9]+"$', '"', each) for each in etags_in(self.if_match)}
         for edit in edits:
-            if edit.before is None or etag_of(edit.before) not in offered:
+            if edit.before is None:
+                detail = f"There is no {edit.kind.name} {edit.key} yet. Leave If-Match out to create it."
+                raise HTTPException(HTTPStatus.PRECONDITION_FAILED, detail)
+            if offered.isdisjoint((etag_of(edit.before), "*")):
                 detail = f"{edit.kind.name} {edit.key} has changed since you read it. Read it again."
                 raise HTTPException(HTTPStatus.PRECONDITION_FAILED, detail)
+
+    def unconditional(self) -> "Change":
+        return replace(self, if_match=None)
+
+    async def preview(self, edits: Sequence[Edit]) -> Effects:
+        return (await self.rehearse(edits))[1]
+
+    async def rehearse(self, edits: Sequence[Edit]) -> tuple[Proposal, Effects]:
+        """The `after` of an object that exists must be as it would be stored."""
+        backend = self.backend
+        async with backend.forecast_turns.take():
+            proposal = await propose(
+                backend.store,
+                backend.configuration,
+                edits,
+                embedded=backend.embedded,
+                index=backend.workloads,
+            )
+            effects = await compute(
+                partial(forecast_change, proposal.snapshot, proposal.changes, removed=proposal.removed)
+            )
+        return proposal, await redacted_effects(self.caller, effects)
+
+    async def _write_each(self, edits: Sequence[Edit], stored: list[Edit]) -> None:
+        try:
+            for edit in edits:
+                stored.append(await store_edit(self.caller.store, edit))
+        except Conflict as conflict:
+            if self.if_match is None:
+                raise
+            raise HTTPException(HTTPStatus.PRECONDITION_FAILED, str(conflict)) from None
 
 
 def _changed(edit: Edit, current: Body | None) -> Changed:
     before, after = (
-        body and {field: part for field, part in body.items() if field != "status"}
+        body and {field: part for field, part in without_managed_fields(body).items() if field != "status"}
         for body in (edit.before, edit.after)
     )
     etag = etag_of(current) if current else None

@@ -11,6 +11,7 @@ from crds.kinds import Body, Key, Kind
 from crds.merge_patch import difference
 
 _WRITE_ATTEMPTS = 10
+_NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,10 @@ class Edit:
         return Key(metadata.get("namespace") or "", metadata.get("name") or "")
 
     @property
+    def changes(self) -> bool:
+        return self.before != self.after
+
+    @property
     def need(self) -> Need:
         if self.before is None:
             return Need("create", self.kind, self.key.namespace)
@@ -36,8 +41,19 @@ class Edit:
 def etag_of(body: Body) -> str:
     """Covers what people write. The resourceVersion would also change with every status update."""
     metadata = body["metadata"]
-    written = [body.get("spec"), body.get("value"), *map(metadata.get, ("uid", "labels", "annotations"))]
+    content = {field: part for field, part in body.items() if field not in _NOT_CONTENT}
+    written = [content, *(metadata.get(field) or None for field in ("uid", "labels", "annotations"))]
     return f'"{hashlib.sha256(orjson.dumps(written, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]}"'
+
+
+def versioned_etag_of(body: Body) -> str:
+    """For a whole object, which is not as it was once its status changes. If-Match ignores the addition."""
+    return f'{etag_of(body)[:-1]}.{body["metadata"]["resourceVersion"]}"'
+
+
+def etags_in(header: str) -> set[str]:
+    """A proxy that compresses an answer marks its ETag as weak."""
+    return {each.strip().removeprefix("W/") for each in header.split(",")}
 
 
 async def store_edit(store: Store, edit: Edit) -> Edit:

@@ -1,141 +1,212 @@
-"""What a forecast starts from: a copy of the stored objects, and manifests as they would be stored."""
+"""What a forecast starts from: a copy of the stored objects, and a change as the engine would see it."""
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from admission.conditions import FINISHED, QUOTA_RESERVED
 from admission.intake import KINDS
 from api import jobs
-from api.apply import check_manifests, parse_files
+from api.edits import Edit
+from api.lookups import looking_in
+from api.manifest_checks import check_manifests, edit_for, parse_files
 from api.priorities import with_priorities
+from api.workload_index import Filter, WorkloadIndex
 from controller.jobs import workloads
+from controller.jobs.fields import annotations_of
 from controller.jobs.frameworks import ADAPTERS
 from controller.jobs.operated import true_condition
-from controller.jobs.ownership import prebuilt_key, workload_key
+from controller.jobs.ownership import owner_of, prebuilt_key, workload_key
 from controller.jobs.surroundings import Surroundings
 from controller.stores import sql_bodies
 from controller.stores.port import KindNotServed, Store
+from controller.stores.sql import Lookup
+from controller.upkeep import GUARDED_KINDS
 from crds import kinds
 from crds.configuration import Configuration
 from crds.errors import InvalidInput
+from crds.gang_annotations import PODS_TO_STOP
 from crds.job_kinds import JOBS, framework_name
 from crds.kinds import WORKLOAD, Body, Key, Kind
-from crds.manifests import Manifest
 from crds.merge_patch import merged
 from simulator.forecast_copy import Snapshot
 
-Objects = dict[Kind, list[Body]]
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Proposal:
     snapshot: Snapshot
-    changes: list[tuple[Kind, Body]]
+    changes: list[tuple[Kind, Body]] = field(default_factory=list)
     """As they would be stored, with each job's Workload in the job's place."""
-    warnings: list[str]
+    removed: list[tuple[Kind, Key]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-async def take_snapshot(store: Store, configuration: Configuration, subject: Key | None = None) -> Snapshot:
-    """`subject` is a Workload to include even if it has finished."""
-    return _snapshot(await _listed(store, KINDS), configuration, subject)
+async def take_snapshot(
+    store: Store,
+    configuration: Configuration,
+    subject: Key | None = None,
+    *,
+    index: WorkloadIndex | None = None,
+) -> Snapshot:
+    """`subject` is a Workload to include even if it has finished.
 
-
-async def read_proposal(
-    store: Store, configuration: Configuration, files: list[tuple[str, bytes]], *, embedded: bool
-) -> Proposal:
-    """Only reads the store. Raises InvalidInput for whatever an apply would refuse."""
-    manifests, warnings = await asyncio.to_thread(parse_files, files)
-    manifests = await with_priorities(store, manifests)
-    referred_to = (kinds.PRIORITY_CLASS, kinds.PROVISIONING_REQUEST_CONFIG)
-    objects = await _listed(store, (*KINDS, *referred_to, *(each.kind for each in manifests)))
-    queues = [*objects[kinds.LOCAL_QUEUE], *(m.body for m in manifests if m.kind == kinds.LOCAL_QUEUE)]
-    queueing = Surroundings(
-        configuration, local_queues={Key.of(each): each for each in queues}, embedded=True
-    )
-    manifests = await asyncio.to_thread(jobs.with_jobs_queued, manifests, queueing)
-    manifests = [each for each in manifests if await jobs.stored_from(store, each) is None]
-    around = Surroundings(configuration, embedded=embedded)
-    changes = await asyncio.to_thread(lambda: list(_Draft(objects).apply(manifests, around)))
-    return Proposal(_snapshot(objects, configuration), changes, warnings)
-
-
-async def _listed(store: Store, wanted: Iterable[Kind]) -> Objects:
-    objects: Objects = {kind: [] for kind in wanted}
-    for kind in objects:
-        with suppress(KindNotServed):
-            objects[kind] = (await store.list(kind)).items
-    return objects
-
-
-def _snapshot(objects: Objects, configuration: Configuration, subject: Key | None = None) -> Snapshot:
+    A server must pass its `index`: listing and copying every Workload would hold admission up.
+    """
+    objects: dict[Kind, Sequence[Body]] = {k: await _listed(store, k) for k in KINDS if k != WORKLOAD}
     # A finished Workload counts only towards a budget or history whose checkpoint is older than its end.
     statuses = (policy.get("status") or {} for policy in objects[kinds.QUEUE_POLICY])
     checkpoint = min((use["at"] for status in statuses for use in status.get("queues", ())), default=None)
 
     def counts(workload: Body) -> bool:
-        finished = true_condition(workload, "Finished")
+        finished = true_condition(workload, FINISHED)
         if not finished or Key.of(workload) == subject:
             return True
         return checkpoint is not None and finished["lastTransitionTime"] >= checkpoint
 
-    copied = {kind: objects[kind] for kind in KINDS} | {WORKLOAD: list(filter(counts, objects[WORKLOAD]))}
-    return Snapshot(copied, configuration, time.time() // 1)
+    if index:
+        await index.version()
+        objects[WORKLOAD] = index.unfinished(checkpoint, subject)
+    else:
+        objects[WORKLOAD] = list(filter(counts, await _listed(store, WORKLOAD)))
+    return Snapshot(objects, configuration, time.time() // 1)
+
+
+async def read_proposal(
+    store: Store,
+    configuration: Configuration,
+    files: list[tuple[str, bytes]],
+    *,
+    embedded: bool,
+    index: WorkloadIndex | None = None,
+) -> Proposal:
+    """Only reads the store. Raises InvalidInput for whatever an apply would refuse."""
+    manifests, warnings = await asyncio.to_thread(parse_files, files, embedded=embedded)
+    manifests = await with_priorities(store, manifests)
+    manifests = await jobs.queued(store, configuration, manifests, embedded=embedded)
+
+    def plan(stored: Lookup) -> list[Edit]:
+        planned = [(each, edit_for(each, stored, embedded=embedded)) for each in manifests]
+        check_manifests([each for each, edit in planned if edit.changes], stored, embedded=embedded)
+        return [edit for _, edit in planned if edit.changes]
+
+    edits = await looking_in(store, plan)
+    return replace(
+        await propose(store, configuration, edits, embedded=embedded, index=index), warnings=warnings
+    )
+
+
+async def propose(
+    store: Store,
+    configuration: Configuration,
+    edits: Sequence[Edit],
+    *,
+    embedded: bool,
+    index: WorkloadIndex | None = None,
+) -> Proposal:
+    """The edits, with what the job reconciler and the garbage collector would do about them."""
+    proposal = Proposal(await take_snapshot(store, configuration, index=index))
+    around = Surroundings(configuration, embedded=embedded)
+    if any(edit.kind in JOBS for edit in edits):
+        classes = {kinds.PRIORITY_CLASS: await _listed(store, kinds.PRIORITY_CLASS)}
+        for kind, bodies in ({**proposal.snapshot.objects} | classes).items():
+            _describe(around, kind, bodies)
+    await looking_in(store, partial(_Draft(proposal, around).take, edits))
+    for edit in edits:
+        if edit.kind == kinds.NAMESPACE and edit.after is None and index and not embedded:
+            async for entries in index.select(edit.key.name, Key("", ""), Filter()):
+                proposal.removed += [(WORKLOAD, each.key) for each in entries]
+    awaited = frozenset(edit.key for edit in edits if _is_acknowledgement(edit))
+    return replace(proposal, snapshot=replace(proposal.snapshot, unacknowledged=awaited))
+
+
+async def _listed(store: Store, kind: Kind) -> list[Body]:
+    with suppress(KindNotServed):
+        return (await store.list(kind)).items
+    return []
+
+
+def _is_acknowledgement(edit: Edit) -> bool:
+    if edit.kind != WORKLOAD or edit.before is None or edit.after is None:
+        return False
+    before, after = (
+        (bool(true_condition(body, QUOTA_RESERVED)), annotations_of(body).get(PODS_TO_STOP))
+        for body in (edit.before, edit.after)
+    )
+    return before != after
+
+
+def _describe(around: Surroundings, kind: Kind, bodies: Iterable[Body]) -> None:
+    by_name = {
+        kinds.NAMESPACE: around.namespaces,
+        kinds.RESOURCE_FLAVOR: around.flavors,
+        kinds.WORKLOAD_PRIORITY_CLASS: around.workload_priority_classes,
+        kinds.PRIORITY_CLASS: around.pod_priority_classes,
+        kinds.CLUSTER_QUEUE: around.cluster_queues,
+        kinds.TOPOLOGY: around.topologies,
+    }
+    if kind in by_name:
+        by_name[kind].update({body["metadata"]["name"]: body for body in bodies})
+    elif kind == kinds.LOCAL_QUEUE:
+        around.local_queues.update({Key.of(body): body for body in bodies})
 
 
 class _Draft:
-    """The stored objects, with writes that go nowhere."""
+    """Fills a proposal in."""
 
-    def __init__(self, objects: Objects) -> None:
-        self._objects = {kind: {Key.of(body): body for body in bodies} for kind, bodies in objects.items()}
-        self._uid = max((body["metadata"]["uid"] for body in objects[WORKLOAD]), default=None)
+    def __init__(self, proposal: Proposal, around: Surroundings) -> None:
+        self._proposal, self._around, self._created = proposal, around, 0
 
-    def apply(self, manifests: Sequence[Manifest], around: Surroundings) -> Iterator[tuple[Kind, Body]]:
-        check_manifests(list(manifests), self._find)
-        written = [(each, self._write(each.kind, each.body)) for each in manifests]
-        yield from ((each.kind, body) for each, body in written if each.kind in KINDS)
-        self._describe(around)
-        for manifest, job in written:
-            if manifest.kind in JOBS and not prebuilt_key(job):
-                try:
-                    yield WORKLOAD, self._workload_for(manifest.kind, job, around)
-                except InvalidInput as invalid:
-                    raise InvalidInput(map(manifest.locate, invalid.problems)) from None
+    def take(self, edits: Sequence[Edit], stored: Lookup) -> None:
+        for edit in sorted(edits, key=lambda each: each.kind in JOBS):
+            if edit.after is None:
+                self._delete(edit.kind, edit.before or {}, stored)
+                continue
+            body = edit.after if edit.before else self._new(edit.kind, edit.after)
+            _describe(self._around, edit.kind, [body])
+            if edit.kind in KINDS:
+                self._proposal.changes.append((edit.kind, body))
+            elif edit.kind in JOBS and not prebuilt_key(body):
+                current = stored(WORKLOAD, workload_key(edit.kind, body)) if edit.before else None
+                self._proposal.changes.append((WORKLOAD, self._workload_for(edit.kind, body, current)))
 
-    def _find(self, kind: Kind, key: Key) -> Body | None:
-        return self._objects.get(kind, {}).get(key if kind.namespaced else Key("", key.name))
+    def _delete(self, kind: Kind, body: Body, stored: Lookup) -> None:
+        if kind in JOBS:
+            self._proposal.removed.append((WORKLOAD, workload_key(kind, body)))
+        elif kind in GUARDED_KINDS and body["metadata"].get("finalizers"):
+            self._proposal.changes.append((kind, sql_bodies.marked_for_deletion(body)))
+        elif kind == WORKLOAD and (successor := self._successor(body, stored)):
+            self._proposal.changes.append((WORKLOAD, successor))
+        elif kind in KINDS:
+            self._proposal.removed.append((kind, Key.of(body)))
 
-    def _write(self, kind: Kind, body: Body) -> Body:
+    def _successor(self, workload: Body, stored: Lookup) -> Body | None:
+        """A job that has not ended gets a new Workload of the same name."""
+        owner = owner_of(workload, JOBS)
+        job = stored(*owner.ref) if owner and not true_condition(workload, FINISHED) else None
+        if job is None or prebuilt_key(job):
+            return None
+        return self._new(WORKLOAD, merged(workload, {"spec": {"active": True}}))
+
+    def _new(self, kind: Kind, body: Body) -> Body:
         metadata = body["metadata"]
-        if old := self._find(kind, Key.of(body)) if metadata.get("name") else None:
-            new = sql_bodies.applied(kind, old, body)
-        else:
-            # Rising UIDs put it behind Workloads that were created in the same second.
-            self._uid = sql_bodies.uid_after(self._uid)
-            name = metadata.get("name") or sql_bodies.generated_name(metadata.get("generateName", ""))
-            new = sql_bodies.created(kind, body, name, self._uid)
-        self._objects[kind][Key.of(new)] = new
-        return new
+        name = metadata.get("name") or sql_bodies.generated_name(metadata.get("generateName", ""))
+        self._created += 1
+        # The highest UIDs put it behind Workloads that were created in the same second.
+        return sql_bodies.created(kind, body, name, f"ffffffff-ffff-7fff-bfff-{self._created:012x}")
 
-    def _describe(self, around: Surroundings) -> None:
-        around.local_queues.update(self._objects[kinds.LOCAL_QUEUE])
-        for kind, by_name in (
-            (kinds.NAMESPACE, around.namespaces),
-            (kinds.RESOURCE_FLAVOR, around.flavors),
-            (kinds.WORKLOAD_PRIORITY_CLASS, around.workload_priority_classes),
-            (kinds.PRIORITY_CLASS, around.pod_priority_classes),
-            (kinds.CLUSTER_QUEUE, around.cluster_queues),
-            (kinds.TOPOLOGY, around.topologies),
-        ):
-            by_name.update({key.name: body for key, body in self._objects[kind].items()})
-
-    def _workload_for(self, kind: Kind, job: Body, around: Surroundings) -> Body:
-        adapter = ADAPTERS[framework_name(kind)]
-        roles, current = adapter.roles(job), self._find(WORKLOAD, workload_key(kind, job))
-        spec = workloads.wanted_spec(adapter, job, roles, around, current["spec"] if current else None)
+    def _workload_for(self, kind: Kind, job: Body, current: Body | None) -> Body:
+        adapter, around = ADAPTERS[framework_name(kind)], self._around
+        roles = adapter.roles(job)
+        try:
+            spec = workloads.wanted_spec(adapter, job, roles, around, current["spec"] if current else None)
+        except InvalidInput as invalid:
+            subject = f"{kind.name} {Key.of(job)}"
+            raise InvalidInput(replace(each, subject=subject) for each in invalid.problems) from None
         annotations = workloads.wanted_annotations(adapter, job, roles, around)
         if current is None:
-            return self._write(WORKLOAD, workloads.new_workload(adapter, job, spec, annotations, around))
-        reserved = bool(true_condition(current, "QuotaReserved"))
+            return self._new(WORKLOAD, workloads.new_workload(adapter, job, spec, annotations, around))
+        reserved = bool(true_condition(current, QUOTA_RESERVED))
         return merged(current, workloads.catch_up(current, spec, annotations, reserved=reserved))

@@ -9,11 +9,11 @@ from fastapi import APIRouter, HTTPException, Request
 from api import uploads
 from api.access.callers import Caller, Need, UsesCaller, demand
 from api.access.sight import redacted_effects, redacted_named
-from api.apply import parse_files
 from api.backend import Backend, UsesBackend, find
 from api.forecast_inputs import read_proposal, take_snapshot
 from api.forecast_process import compute
 from api.kinds import PREFIX, collection_path
+from api.manifest_checks import parse_files
 from crds.kinds import WORKLOAD, Key
 from simulator.forecast import forecast_change, forecast_start
 from simulator.forecast_answers import Effects, Forecast
@@ -30,7 +30,7 @@ def router() -> APIRouter:
         await demand(caller, Need("get", WORKLOAD, namespace, name))
         key = Key(namespace, name)
         async with backend.forecast_turns.take():
-            snapshot = await take_snapshot(backend.store, backend.configuration, key)
+            snapshot = await take_snapshot(backend.store, backend.configuration, key, index=backend.workloads)
             if key not in map(Key.of, snapshot.objects[WORKLOAD]):
                 raise HTTPException(HTTPStatus.NOT_FOUND, f"There is no Workload {key}.")
             forecast = await compute(partial(forecast_start, snapshot, key))
@@ -43,7 +43,7 @@ def router() -> APIRouter:
         await _demand_rights_to_apply(backend, caller, files)
         async with backend.forecast_turns.take():
             proposal = await read_proposal(
-                backend.store, backend.configuration, files, embedded=backend.embedded
+                backend.store, backend.configuration, files, embedded=backend.embedded, index=backend.workloads
             )
             effects = await compute(partial(forecast_change, proposal.snapshot, proposal.changes))
         return await redacted_effects(caller, effects.model_copy(update={"warnings": proposal.warnings}))

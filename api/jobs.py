@@ -1,4 +1,4 @@
-"""Job manifests. No Event tells of a fault here, so a job that could not be queued is refused."""
+"""Job manifests. A job that could not be queued is refused, rather than stored to wait in vain."""
 
 import asyncio
 import hashlib
@@ -9,7 +9,8 @@ from http import HTTPStatus
 import orjson
 from fastapi import HTTPException
 
-from api.backend import Backend, find
+from api.backend import find
+from api.workload_index import WorkloadIndex
 from controller.jobs import workloads
 from controller.jobs.adapter import JobAdapter
 from controller.jobs.defaulting import job_defaults, job_problems
@@ -24,24 +25,46 @@ from crds import labels
 from crds.configuration import Configuration
 from crds.errors import InvalidInput, Problem
 from crds.job_kinds import DEFAULT_QUEUE, JOBS, framework_name
-from crds.kinds import LOCAL_QUEUE, PRIORITY_CLASS, WORKLOAD, WORKLOAD_PRIORITY_CLASS, Body, Key, Kind
+from crds.kinds import (
+    LOCAL_QUEUE,
+    NAMESPACE,
+    PRIORITY_CLASS,
+    WORKLOAD,
+    WORKLOAD_PRIORITY_CLASS,
+    Body,
+    Key,
+    Kind,
+)
 from crds.manifests import Manifest
 from crds.merge_patch import merged
 
-_DIGEST = "muster.dev/manifest-digest"
+DIGEST = "muster.dev/manifest-digest"
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _WORKLOAD_SECONDS = 30.0
-_POLL_SECONDS = 0.02
 
 
-async def queued(backend: Backend, manifests: Sequence[Manifest]) -> list[Manifest]:
+async def queued(
+    store: Store, configuration: Configuration, manifests: Sequence[Manifest], *, embedded: bool
+) -> list[Manifest]:
     """The manifests with each job suspended and in a queue. Raises InvalidInput."""
-    around = Surroundings(backend.configuration, embedded=True)
-    sent = {Key.of(m.body): m.body for m in manifests if m.kind == LOCAL_QUEUE}
-    for namespace in {m.body["metadata"]["namespace"] for m in manifests if m.kind in JOBS}:
+    around = Surroundings(configuration, embedded=True)
+    sent = {(m.kind, Key.of(m.body)): m.body for m in manifests if m.kind in (LOCAL_QUEUE, NAMESPACE)}
+    for namespace, job in {m.body["metadata"]["namespace"]: m for m in manifests if m.kind in JOBS}.items():
         key = Key(namespace, DEFAULT_QUEUE)
-        if key in sent or await find(backend.store, LOCAL_QUEUE, key):
+        if (LOCAL_QUEUE, key) in sent or await find(store, LOCAL_QUEUE, key):
             around.local_queues[key] = {"metadata": {}}
+        if not embedded:
+            key = Key("", namespace)
+            found = merged(await find(store, NAMESPACE, key) or {}, sent.get((NAMESPACE, key), {}))
+            _require_managed(job, configuration, labels_of(found) | {_NAMESPACE_NAME: namespace})
     return await asyncio.to_thread(with_jobs_queued, manifests, around)
+
+
+def _require_managed(job: Manifest, configuration: Configuration, namespace_labels: dict[str, str]) -> None:
+    """Otherwise it would be created suspended, and nobody would ever start it."""
+    if not configuration.managed_jobs_namespace_selector.matches(namespace_labels):
+        fix = "use another namespace, or change managedJobsNamespaceSelector"
+        raise InvalidInput([job.locate(Problem("metadata.namespace", "Muster queues no jobs there", fix))])
 
 
 def with_jobs_queued(manifests: Sequence[Manifest], around: Surroundings) -> list[Manifest]:
@@ -65,15 +88,13 @@ def _faults(manifest: Manifest, around: Surroundings) -> list[Problem]:
 def _defaulted(manifest: Manifest, around: Surroundings) -> Manifest:
     body = merged(manifest.body, job_defaults(_adapter(manifest), manifest.body, around))
     digest = hashlib.sha256(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)).hexdigest()
-    return replace(manifest, body=merged(body, {"metadata": {"annotations": {_DIGEST: digest}}}))
+    return replace(manifest, body=merged(body, {"metadata": {"annotations": {DIGEST: digest}}}))
 
 
-async def stored_from(store: Store, manifest: Manifest) -> Body | None:
-    """The stored job, if this very manifest made it."""
-    if manifest.kind not in JOBS or not manifest.body["metadata"].get("name"):
-        return None
-    job = await find(store, manifest.kind, Key.of(manifest.body))
-    return job if job and annotations_of(job).get(_DIGEST) == annotations_of(manifest.body)[_DIGEST] else None
+def was_made_from(stored: Body, manifest: Manifest) -> bool:
+    return (
+        manifest.kind in JOBS and annotations_of(stored).get(DIGEST) == annotations_of(manifest.body)[DIGEST]
+    )
 
 
 def find_named(manifest: Manifest, stored: Lookup) -> Body | None:
@@ -126,13 +147,16 @@ def _why_frozen(manifest: Manifest, old: Body, stored: Lookup) -> str | None:
     )
 
 
-async def workload_of(store: Store, kind: Kind, job: Body) -> Body:
-    """Waits for the reconciler to make it."""
+async def workload_of(index: WorkloadIndex, kind: Kind, job: Body) -> Body:
+    """Waits for the reconciler to make it. A job that has ended may have outlived it."""
     key = workload_key(kind, job)
-    for _ in range(round(_WORKLOAD_SECONDS / _POLL_SECONDS)):
-        if workload := await find(store, WORKLOAD, key):
-            return workload
-        await asyncio.sleep(_POLL_SECONDS)
+    await index.until(lambda: index.find(key) or reported_outcome(job), _WORKLOAD_SECONDS)
+    if workload := index.find(key):
+        return workload
+    if reported_outcome(job):
+        raise HTTPException(
+            HTTPStatus.GONE, f"{kind.name} {Key.of(job)} has ended, and its Workload is gone."
+        )
     detail = f"{kind.name} {Key.of(job)} was stored, but has no Workload yet. Do not submit it again."
     raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, detail)
 

@@ -2,7 +2,7 @@
 
 from crds import kinds
 from crds.job_kinds import JOBS
-from crds.kinds import Kind
+from crds.kinds import Body, Kind
 
 PREFIX = "/api/v1"
 DEFAULT_NAMESPACE = "default"
@@ -36,3 +36,8 @@ def collection_path(kind: Kind, namespace: str = "") -> str:
     """The path of a kind's objects in one namespace, or in all. `namespace` must be quoted already."""
     scope = f"/namespaces/{namespace}" if kind.namespaced and namespace else ""
     return f"{PREFIX}{scope}/{kind.plural}"
+
+
+def namespace_parameter() -> Body:
+    """In OpenAPI's terms, for routes that serve kinds with and without a namespace by the same function."""
+    return {"name": "namespace", "in": "path", "required": True, "schema": {"type": "string"}}

@@ -7,38 +7,45 @@ from http import HTTPStatus
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from admission import transitions
-from api.backend import UsesBackend, require
+from api.access.callers import Need, demand
+from api.access.sight import redacted_body
+from api.answers import Order
+from api.backend import require
+from api.changes import Change, ChangeResult, UsesChange
+from api.edits import Edit
 from api.kinds import collection_path
-from controller.stores.port import Conflict, Store
+from api.packed import without_managed_fields
+from api.schemas import WorkloadBody
+from controller.stores.port import Conflict
 from crds.gang_annotations import CHECKPOINTED_AT
 from crds.kinds import WORKLOAD, Body, Key
+from crds.merge_patch import merged
 from crds.meta import format_time
+from crds.registry import salvage
 from crds.workload import Workload
 
-router = APIRouter(prefix=collection_path(WORKLOAD, "{namespace}") + "/{name}")
+router = APIRouter(prefix=collection_path(WORKLOAD, "{namespace}") + "/{name}", tags=["runners"])
 
 _WRITE_ATTEMPTS = 10
+Reported = WorkloadBody | ChangeResult
+"""The Workload; in a dry run, what would change."""
 
 
-class Ending(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Ending(Order):
     outcome: Literal["Succeeded", "Failed"] = "Succeeded"
     message: str = Field("", max_length=4096)
 
 
-class Readiness(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Readiness(Order):
     ready: bool = True
 
 
 @router.post("/acknowledge")
-async def acknowledge(backend: UsesBackend, namespace: str, name: str) -> Body:
-    """Report that an evicted Workload, or its pods that were told to, have stopped. That frees their room."""
+async def acknowledge(change: UsesChange, namespace: str, name: str) -> Reported:
+    """Report that an evicted Workload, or its pods that were told to, have stopped."""
 
     def release(workload: Workload) -> Body | None:
         if not workload.holds("Evicted"):
@@ -49,11 +56,11 @@ async def acknowledge(backend: UsesBackend, namespace: str, name: str) -> Body:
             return None
         return transitions.released(workload, time.time())
 
-    return await _update(backend.store, Key(namespace, name), release)
+    return await _report(change, "acknowledge", Key(namespace, name), release)
 
 
 @router.post("/finish")
-async def finish(backend: UsesBackend, namespace: str, name: str, ending: Ending | None = None) -> Body:
+async def finish(change: UsesChange, namespace: str, name: str, ending: Ending | None = None) -> Reported:
     """Report the end of a Workload."""
     report = ending or Ending()
 
@@ -66,11 +73,13 @@ async def finish(backend: UsesBackend, namespace: str, name: str, ending: Ending
             raise HTTPException(HTTPStatus.CONFLICT, detail)
         return None
 
-    return await _update(backend.store, Key(namespace, name), end)
+    return await _report(change, "finish", Key(namespace, name), end)
 
 
 @router.post("/ready")
-async def ready(backend: UsesBackend, namespace: str, name: str, readiness: Readiness | None = None) -> Body:
+async def ready(
+    change: UsesChange, namespace: str, name: str, readiness: Readiness | None = None
+) -> Reported:
     """Report that all of an admitted Workload's pods are ready, or that they no longer are."""
     report = readiness or Readiness()
 
@@ -78,18 +87,25 @@ async def ready(backend: UsesBackend, namespace: str, name: str, readiness: Read
         _require_running(workload)
         return transitions.pods_ready(workload, report.ready, time.time())
 
-    return await _update(backend.store, Key(namespace, name), mark)
+    return await _report(change, "ready", Key(namespace, name), mark)
 
 
 @router.post("/checkpoint")
-async def checkpoint(backend: UsesBackend, namespace: str, name: str) -> Body:
+async def checkpoint(change: UsesChange, namespace: str, name: str) -> Reported:
     """Report that a running Workload has just saved its progress."""
 
     def note(workload: Workload) -> Body:
         _require_running(workload)
         return {"metadata": {"annotations": {CHECKPOINTED_AT: format_time(time.time())}}}
 
-    return await _update(backend.store, Key(namespace, name), note)
+    return await _report(change, "checkpoint", Key(namespace, name), note, on_status=False)
+
+
+def parsed(body: Body) -> Workload:
+    """A cluster may hold a Workload that Muster cannot read whole."""
+    workload = salvage(WORKLOAD, body)
+    assert isinstance(workload, Workload)
+    return workload
 
 
 def _require_running(workload: Workload) -> None:
@@ -97,14 +113,52 @@ def _require_running(workload: Workload) -> None:
         raise HTTPException(HTTPStatus.CONFLICT, f"Workload {workload.key} is not running.")
 
 
-async def _update(store: Store, key: Key, decide: Callable[[Workload], Body | None]) -> Body:
+def _require_no_owner(workload: Workload) -> None:
+    for owner in workload.metadata.owner_references:
+        detail = (
+            f"Workload {workload.key} belongs to {owner.kind} {owner.name}, whose pods tell Muster when it "
+            "is ready, has stopped or has ended. To stop it, cancel it."
+        )
+        raise HTTPException(HTTPStatus.CONFLICT, detail)
+
+
+async def _report(
+    change: Change,
+    action: str,
+    key: Key,
+    decide: Callable[[Workload], Body | None],
+    *,
+    on_status: bool = True,
+) -> Reported:
     """Write what `decide` makes of the stored Workload, deciding again if the controller wrote first."""
-    for _ in range(_WRITE_ATTEMPTS):
-        body = await require(store, WORKLOAD, key)
-        patch = decide(Workload.model_validate(body))
-        if patch is None:
-            return body
-        with suppress(Conflict):
-            version = body["metadata"]["resourceVersion"]
-            return await store.patch(WORKLOAD, key, patch, version=version, status="status" in patch)
-    raise HTTPException(HTTPStatus.CONFLICT, f"Workload {key} keeps changing. Try again.")
+    needs = [Need("patch", WORKLOAD, *key, "status" if on_status else "")]
+    await demand(change.caller, *needs)
+
+    async def decided() -> tuple[Edit, Body | None]:
+        body = await require(change.backend.store, WORKLOAD, key)
+        workload = parsed(body)
+        if on_status and not change.backend.embedded:
+            _require_no_owner(workload)
+        patch = decide(workload)
+        edit = Edit(WORKLOAD, body, merged(body, patch or {}))
+        await change.check([edit], needs)
+        return edit, patch
+
+    async def write(stored: list[Edit]) -> None:
+        nonlocal edit, patch
+        for _ in range(_WRITE_ATTEMPTS):
+            if patch is None or edit.before is None:
+                return
+            with suppress(Conflict):
+                version, status = edit.before["metadata"]["resourceVersion"], "status" in patch
+                after = await change.caller.store.patch(WORKLOAD, key, patch, version=version, status=status)
+                stored.append(edit := Edit(WORKLOAD, edit.before, after))
+                return
+            edit, patch = await decided()
+        raise HTTPException(HTTPStatus.CONFLICT, f"Workload {key} keeps changing. Try again.")
+
+    edit, patch = await decided()
+    result = await change.make(action, [edit] if patch else [], write=write, needs=needs)
+    if change.dry_run:
+        return result
+    return await redacted_body(change.caller, without_managed_fields(edit.after or {}))

@@ -1,15 +1,16 @@
 """Every failure of the API as an RFC 9457 problem document."""
 
+import json
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from api.edits import Edit
 from controller.stores import port
 from crds.errors import InvalidInput, Problem
 
@@ -37,18 +38,40 @@ class InputError(BaseModel):
     message: str = Field(description="All of the above in one line.")
 
 
+class StoredObject(BaseModel):
+    kind: str
+    namespace: str
+    name: str
+
+
 class ProblemDocument(BaseModel):
     title: str
     status: int
     detail: str
     errors: list[InputError] = []
+    applied: list[StoredObject] = Field(
+        [], description="What an apply on Kubernetes stored before it failed."
+    )
 
 
+class PartlyApplied(Exception):
+    """One of several writes failed, on a store that has no transactions."""
+
+    def __init__(self, cause: port.StoreError, failed: Edit, stored: Sequence[Edit], total: int) -> None:
+        fate = "may or may not have been stored" if isinstance(cause, port.Unavailable) else "was refused"
+        detail = (
+            f"{failed.kind.name} {failed.key} {fate}: {cause}. "
+            f"{len(stored)} of {total} changes had been stored, and the rest were not tried."
+        )
+        applied = [StoredObject(kind=each.kind.name, **each.key._asdict()) for each in stored]
+        self.document = of_store_error(cause).model_copy(update={"detail": detail, "applied": applied})
+        super().__init__(detail)
+
+
+_CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
-    "default": {
-        "description": "A problem document.",
-        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}},
-    }
+    "4XX": {"description": "The request was refused.", "content": _CONTENT},
+    "5XX": {"description": "The server or its store failed, or is not ready.", "content": _CONTENT},
 }
 
 
@@ -73,33 +96,38 @@ def of_store_error(error: port.StoreError) -> ProblemDocument:
     return document(next(statuses, HTTPStatus.SERVICE_UNAVAILABLE), str(error))
 
 
-def response(problem: ProblemDocument, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    return JSONResponse(problem.model_dump(), problem.status, headers, MEDIA_TYPE)
+def response(problem: ProblemDocument, headers: Mapping[str, str] | None = None) -> Response:
+    # As ASCII, since a message may quote half a surrogate pair from the request.
+    return Response(json.dumps(problem.model_dump()), problem.status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> JSONResponse:
+    async def refused(_: Request, error: HTTPException) -> Response:
         return response(document(error.status_code, error.detail), error.headers)
 
     @app.exception_handler(InvalidInput)
-    async def invalid_manifest(_: Request, error: InvalidInput) -> JSONResponse:
+    async def invalid_manifest(_: Request, error: InvalidInput) -> Response:
         return _invalid(error.problems)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid_request(_: Request, error: RequestValidationError) -> JSONResponse:
+    async def invalid_request(_: Request, error: RequestValidationError) -> Response:
         fix = "see /openapi.json for what this route takes"
         return _invalid([Problem(".".join(map(str, e["loc"])), e["msg"], fix) for e in error.errors()])
 
     @app.exception_handler(port.StoreError)
-    async def store_failed(_: Request, error: port.StoreError) -> JSONResponse:
+    async def store_failed(_: Request, error: port.StoreError) -> Response:
         return response(of_store_error(error))
 
+    @app.exception_handler(PartlyApplied)
+    async def partly_applied(_: Request, error: PartlyApplied) -> Response:
+        return response(error.document)
+
     @app.exception_handler(Exception)
-    async def crashed(_: Request, __: Exception) -> JSONResponse:
+    async def crashed(_: Request, __: Exception) -> Response:
         return response(document(HTTPStatus.INTERNAL_SERVER_ERROR, "The server failed; see its log."))
 
 
-def _invalid(problems: Sequence[Problem]) -> JSONResponse:
+def _invalid(problems: Sequence[Problem]) -> Response:
     detail = "The input is not valid. Nothing was changed."
     return response(document(HTTPStatus.UNPROCESSABLE_ENTITY, detail, problems))

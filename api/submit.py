@@ -1,100 +1,144 @@
 """The route that submits one new Workload or job to a LocalQueue."""
 
 import asyncio
-from dataclasses import replace
+from functools import partial
 from http import HTTPStatus
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Request
-from pydantic import BaseModel
+from fastapi import APIRouter, Header, HTTPException, Request, Response
+from pydantic import Field
 
 from api import jobs, uploads
-from api.backend import Backend, UsesBackend, require
+from api.access.callers import Need, demand
+from api.access.sight import redacted_body
+from api.answers import Answer
+from api.apply import prepared
+from api.backend import Backend, find, require
+from api.changes import Change, UsesChange
+from api.edits import Edit, store_edit
+from api.idempotency import Receipts
 from api.kinds import collection_path
 from api.levels import full_label, levels_of
-from api.priorities import with_priorities
+from api.lookups import looking
+from api.manifest_checks import check_manifests
+from api.packed import without_managed_fields
+from api.schemas import WorkloadBody
+from controller.jobs.ownership import prebuilt_key
 from controller.stores.port import AlreadyExists
-from controller.stores.sql import Lookup
 from crds import labels
-from crds.errors import InvalidInput, Problem
+from crds.errors import InvalidInput
 from crds.job_kinds import JOBS
-from crds.kinds import LOCAL_QUEUE, WORKLOAD, Body, Key
+from crds.kinds import LOCAL_QUEUE, WORKLOAD, Body, Key, Kind
 from crds.manifests import Manifest, warnings
-from crds.merge_patch import merged
-
-router = APIRouter(prefix=collection_path(LOCAL_QUEUE, "{namespace}") + "/{name}")
+from simulator.forecast_answers import Effects
 
 GRACE_SECONDS = 30
 
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        min_length=1,
+        max_length=255,
+        description="Any text. A repeat with the same key and body creates nothing, and is answered alike.",
+    ),
+]
 
-class Submission(BaseModel):
-    workload: Body
+
+class Submission(Answer):
+    workload: WorkloadBody
     warnings: list[str]
+    dry_run: bool
+    effects: Effects | None = Field(description="In a dry run, who would be admitted and evicted.")
 
 
-@router.post("/submit", status_code=HTTPStatus.CREATED, openapi_extra=uploads.OPENAPI)
-async def submit(backend: UsesBackend, request: Request, namespace: str, name: str) -> Submission:
-    """Create one Workload or job in this queue. A Workload may give its levels by their short names."""
-    store, queue = backend.store, Key(namespace, name)
-    cluster_queue = (await require(store, LOCAL_QUEUE, queue)).get("spec", {}).get("clusterQueue", "")
-    manifest = await asyncio.to_thread(_parse, await uploads.files_of(request), queue)
-    try:
-        if manifest.kind in JOBS:
-            created = await _create_job(backend, manifest)
-        else:
-            (manifest,) = await with_priorities(store, [manifest])
-            _complete_pod_sets(manifest, await levels_of(store, cluster_queue))
-            created = await store.create(WORKLOAD, manifest.body)
-    except AlreadyExists:
-        subject = f"{manifest.kind.name} {Key.of(manifest.body)}"
-        detail = f"{subject} exists already. Choose another name, or delete it first."
-        raise HTTPException(HTTPStatus.CONFLICT, detail) from None
-    return Submission(workload=created, warnings=warnings(manifest))
+def router(backend: Backend) -> APIRouter:
+    routes = APIRouter(prefix=collection_path(LOCAL_QUEUE, "{namespace}") + "/{name}", tags=["workloads"])
+    receipts = Receipts(backend)
+
+    @routes.post(
+        "/submit",
+        status_code=HTTPStatus.CREATED,
+        openapi_extra=uploads.openapi_of(WORKLOAD, *JOBS),
+        responses={200: {"model": Submission, "description": "The answer to a dry run."}},
+    )
+    async def submit(
+        change: UsesChange,
+        request: Request,
+        response: Response,
+        namespace: str,
+        name: str,
+        idempotency_key: IdempotencyKey = None,
+    ) -> Submission:
+        """Create one Workload or job in this queue."""
+        queue = Key(namespace, name)
+        if await change.caller.may(Need("get", LOCAL_QUEUE, *queue)):
+            await require(backend.store, LOCAL_QUEUE, queue)
+        manifest = await asyncio.to_thread(_parse, await uploads.files_of(request), queue)
+        await demand(change.caller, Need("create", manifest.kind, namespace))
+        if change.dry_run:
+            response.status_code = HTTPStatus.OK
+        if idempotency_key is None:
+            return await _submit(change, manifest, queue)
+        async with receipts.claim(change.caller.name, idempotency_key, manifest) as claim:
+            if earlier := await claim.earlier():
+                response.headers["Idempotent-Replayed"] = "true"
+                return await _answer(change, manifest, await _workload(backend, manifest.kind, earlier))
+            return await _submit(change, claim.marked(), queue)
+
+    return routes
 
 
-async def _create_job(backend: Backend, manifest: Manifest) -> Body:
-    """Returns its Workload."""
-    (job,) = await jobs.queued(backend, [manifest])
+async def _submit(change: Change, manifest: Manifest, queue: Key) -> Submission:
+    backend = change.backend
+    cluster_queue = (await require(backend.store, LOCAL_QUEUE, queue)).get("spec", {}).get("clusterQueue", "")
+    (manifest,) = await prepared(backend, [manifest])
+    edit = Edit(manifest.kind, None, manifest.body)
+    if edit.key.name and await find(backend.store, edit.kind, edit.key):
+        raise _taken(edit)
+    if manifest.kind in JOBS:
+        await looking(backend, partial(check_manifests, [manifest], embedded=backend.embedded))
+    else:
+        _complete_pod_sets(manifest, await levels_of(backend.store, cluster_queue))
+    if change.dry_run:
+        await change.check([edit])
+        proposal, effects = await change.rehearse([edit])
+        prebuilt = prebuilt_key(manifest.body) if manifest.kind in JOBS else None
+        workload = await require(backend.store, WORKLOAD, prebuilt) if prebuilt else proposal.changes[0][1]
+        return await _answer(change, manifest, workload, effects)
+    created: list[Edit] = []
 
-    def check(stored: Lookup) -> None:
-        if jobs.find_named(job, stored):
-            raise AlreadyExists
-        if problems := jobs.conflicts([job], stored):
-            raise InvalidInput(problems)
+    async def create(stored: list[Edit]) -> None:
+        try:
+            created.append(await store_edit(change.caller.store, edit))
+        except AlreadyExists:
+            raise _taken(edit) from None
+        stored += created
 
-    assert backend.apply_all
-    (applied,) = await backend.apply_all([(job.kind, job.body)], check)
-    return await jobs.workload_of(backend.store, job.kind, applied.body)
+    await change.make("submit", [edit], write=create)
+    return await _answer(change, manifest, await _workload(backend, edit.kind, created[0].after or {}))
+
+
+def _taken(edit: Edit) -> HTTPException:
+    detail = f"{edit.kind.name} {edit.key} exists already. Choose another name, or delete it first."
+    return HTTPException(HTTPStatus.CONFLICT, detail)
+
+
+async def _workload(backend: Backend, kind: Kind, created: Body) -> Body:
+    return await jobs.workload_of(backend.workloads, kind, created) if kind in JOBS else created
+
+
+async def _answer(
+    change: Change, manifest: Manifest, workload: Body, effects: Effects | None = None
+) -> Submission:
+    shown = await redacted_body(change.caller, without_managed_fields(workload))
+    return Submission(workload=shown, warnings=warnings(manifest), dry_run=change.dry_run, effects=effects)
 
 
 def _parse(files: list[tuple[str, bytes]], queue: Key) -> Manifest:
-    manifests = uploads.read_all(files)
-    for position, manifest in enumerate(manifests):
-        if position or manifest.kind not in (WORKLOAD, *JOBS):
-            problem, fix = (
-                "a submission is exactly one Workload or job",
-                "use `muster apply` for anything else",
-            )
-            raise InvalidInput([Problem("kind", problem, fix, manifest.source, manifest.document)])
-    manifest = _addressed(manifests[0], queue.namespace, "metadata", "namespace")
+    manifest = uploads.read_one(files, (WORKLOAD, *JOBS), "a submission is exactly one Workload or job")
+    manifest = uploads.addressed(manifest, queue.namespace, "metadata", "namespace")
     path = ("spec", "queueName") if manifest.kind == WORKLOAD else ("metadata", "labels", labels.QUEUE_NAME)
-    return uploads.validate_all([_addressed(manifest, queue.name, *path)])[0]
-
-
-def _addressed(manifest: Manifest, wanted: str, *path: str) -> Manifest:
-    """The manifest with a field that the route's path decides."""
-    holder = manifest.body
-    for part in path[:-1]:
-        holder = holder.get(part) or {}
-        if not isinstance(holder, dict):
-            return manifest  # Validation says what is wrong with it.
-    if (given := holder.get(path[-1])) and given != wanted:
-        problem = f"is {given!r}, but the submission is to {wanted!r}"
-        fix = "remove it, or make the two agree"
-        raise InvalidInput([Problem(".".join(path), problem, fix, manifest.source, manifest.document)])
-    patch: Body = {path[-1]: wanted}
-    for part in reversed(path[:-1]):
-        patch = {part: patch}
-    return replace(manifest, body=merged(manifest.body, patch))
+    return uploads.validate_all([uploads.addressed(manifest, queue.name, *path)])[0]
 
 
 def _complete_pod_sets(manifest: Manifest, levels: list[str]) -> None:

@@ -1,32 +1,48 @@
 """From the files in a request to validated manifests."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
 from fastapi import Request
 from starlette.datastructures import UploadFile
 
-from api.kinds import DEFAULT_NAMESPACE
+from api.kinds import DEFAULT_NAMESPACE, WRITABLE
+from api.schemas import object_of
 from crds.errors import InvalidInput, Problem
-from crds.kinds import NODE, WORKLOAD, Body
+from crds.kinds import NODE, WORKLOAD, Body, Kind
 from crds.manifests import Manifest, read_manifests, validate
+from crds.merge_patch import merged
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 _TEXT = {"schema": {"type": "string"}}
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
-OPENAPI: Body = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/yaml": _TEXT,
-            "application/json": {"schema": {"type": "object"}},
-            "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILES}}},
-        },
+# The store sets these. A cluster refuses to create an object that states some of them.
+_NOT_THE_SENDERS = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "managedFields",
+    # Nobody would lift it, so it would block deletion for ever.
+    "finalizers",
+)
+
+
+def openapi_of(*kinds: Kind) -> Body:
+    """A request body of manifests. JSON is described in its plainest form: one object, as it is stored."""
+    content = {
+        "application/json": {"schema": {"anyOf": [object_of(kind) for kind in kinds]}},
+        "application/yaml": _TEXT,
+        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILES}}},
     }
-}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+OPENAPI = openapi_of(*WRITABLE)
 
 
 async def files_of(request: Request) -> list[tuple[str, bytes]]:
@@ -49,6 +65,32 @@ def read_all(files: list[tuple[str, bytes]]) -> list[Manifest]:
         fix = "send at least one YAML or JSON manifest"
         raise InvalidInput([Problem("", "holds no objects", fix, names)])
     return manifests
+
+
+def read_one(files: list[tuple[str, bytes]], kinds: Collection[Kind], rule: str) -> Manifest:
+    manifests = read_all(files)
+    for position, manifest in enumerate(manifests):
+        if position or manifest.kind not in kinds:
+            fix = "use `muster apply` for anything else"
+            raise InvalidInput([Problem("kind", rule, fix, manifest.source, manifest.document)])
+    return manifests[0]
+
+
+def addressed(manifest: Manifest, wanted: str, *path: str) -> Manifest:
+    """The manifest with a field that the route's path decides."""
+    holder = manifest.body
+    for part in path[:-1]:
+        holder = holder.get(part) or {}
+        if not isinstance(holder, dict):
+            return manifest  # Validation says what is wrong with it.
+    if (given := holder.get(path[-1])) and given != wanted:
+        problem = f"is {given!r}, but the request is to {wanted!r}"
+        fix = "remove it, or make the two agree"
+        raise InvalidInput([Problem(".".join(path), problem, fix, manifest.source, manifest.document)])
+    patch: Body = {path[-1]: wanted}
+    for part in reversed(path[:-1]):
+        patch = {part: patch}
+    return replace(manifest, body=merged(manifest.body, patch))
 
 
 def validate_all(manifests: list[Manifest]) -> list[Manifest]:
@@ -80,8 +122,9 @@ def _prepared(manifest: Manifest) -> Manifest:
     if manifest.kind != NODE:
         body.pop("status", None)
     if isinstance(metadata := body.get("metadata"), dict):
-        # No other controller runs here to lift a finalizer, so one would block deletion for ever.
-        body["metadata"] = {field: value for field, value in metadata.items() if field != "finalizers"}
+        body["metadata"] = {
+            field: value for field, value in metadata.items() if field not in _NOT_THE_SENDERS
+        }
         if manifest.kind.namespaced and metadata.get("namespace") in (None, ""):
             body["metadata"]["namespace"] = DEFAULT_NAMESPACE
     if (

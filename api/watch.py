@@ -6,18 +6,32 @@ from collections.abc import AsyncIterator
 import orjson
 
 from api import problems
+from api.access.callers import Caller, Need
+from api.access.sight import redacted_body
 from api.backend import Backend
+from api.packed import without_managed_fields
 from controller.stores.port import Change, StoreError
 from crds.kinds import Body, Key, Kind
 
 MEDIA_TYPE = "application/x-ndjson"
 
 
-async def lines(backend: Backend, kind: Kind, namespace: str, since: str) -> AsyncIterator[bytes]:
+async def lines(
+    backend: Backend, caller: Caller, kind: Kind, namespace: str, since: str
+) -> AsyncIterator[bytes]:
+    """An empty namespace stands for all in which the caller may watch the kind."""
+
+    async def wanted(key: Key) -> bool:
+        if namespace or not kind.namespaced:
+            return key.namespace == namespace
+        return await caller.may(Need("watch", kind)) or await caller.may(Need("watch", kind, key.namespace))
+
     try:
         async for change in _until(backend.stopping, backend.store.watch(kind, since)):
-            if not namespace or change.type == "BOOKMARK" or Key.of(change.body).namespace == namespace:
+            if change.type == "BOOKMARK":
                 yield _line(change.type, change.body)
+            elif await wanted(Key.of(change.body)):
+                yield _line(change.type, await redacted_body(caller, without_managed_fields(change.body)))
     except StoreError as error:
         # The status line has been sent by now, so the failure has to travel in the stream.
         yield _line("ERROR", problems.of_store_error(error).model_dump())

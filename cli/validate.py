@@ -26,8 +26,8 @@ def validate(files: Files, output: Output = None) -> None:
 
 
 def _checked(files: list[tuple[str, bytes]]) -> Body:
-    from api.apply import parse_files
     from api.jobs import with_jobs_queued
+    from api.manifest_checks import parse_files
     from controller.jobs.frameworks import ADAPTERS
     from controller.jobs.surroundings import Surroundings
     from crds.configuration import Configuration

@@ -49,6 +49,11 @@ class Follower:
         self._must_list = True
         self._pause = SHORTEST_PAUSE
 
+    @property
+    def version(self) -> int:
+        """Every change up to this version has been delivered."""
+        return self._version
+
     def subscribe(self, callback: Callable[[Change], None]) -> None:
         if self._seen:
             raise RuntimeError(f"a late subscriber would miss the {self._kind.plural} already delivered")

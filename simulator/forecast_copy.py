@@ -19,12 +19,12 @@ from crds import kinds, labels
 from crds.configuration import Configuration
 from crds.gang_annotations import PodsToStop
 from crds.kinds import Body, Key, Kind
-from crds.merge_patch import difference
+from crds.merge_patch import difference, merged
 from crds.time_policies import BackfillPolicy
 from crds.workload import Workload
 from simulator.simulation import FINISHED, Run, Simulation, _Job
 
-_SHRUNK, _EDITED = "Shrunk", "Edited"
+_SHRUNK, _EDITED, _DELETED = "Shrunk", "Edited", "Deleted"
 # The engine reads run times only under a policy that needs them.
 _READS_RUN_TIMES = Policy(backfill=BackfillPolicy(enabled=True))
 
@@ -36,6 +36,8 @@ class Snapshot:
     objects: Mapping[Kind, Sequence[Body]]
     configuration: Configuration
     now: float
+    unacknowledged: frozenset[Key] = frozenset()
+    """Workloads that were told to stop, and keep their room until a proposal says that they have."""
 
 
 class OutOfTime(Exception):
@@ -64,20 +66,37 @@ class Copy(Simulation):
         self._under_way: set[Key] = set()
         self._pods: defaultdict[Key, list[Key]] = defaultdict(list)
         self._claims: defaultdict[Key, list[Body]] = defaultdict(list)
+        self._unacknowledged = set(snapshot.unacknowledged)
         self._moved_at = snapshot.now
         self._patience: float | None = None
         self._load(snapshot.objects)
 
     def propose(self, kind: Kind, body: Body) -> None:
-        """Add or replace an object. A Workload keeps the status that it has in the copy."""
+        """Add or replace an object. A Workload keeps the status that it has in the copy, unless it ends."""
         key = Key.of(body)
         if kind != kinds.WORKLOAD:
             self.put(kind, body)
-        elif key not in self.bodies:
+        elif key not in self.bodies or self.bodies[key]["metadata"]["uid"] != body["metadata"]["uid"]:
+            self.remove(kind, key)
             self._add_workload(body)
+        elif key in self._unacknowledged:
+            self._acknowledge(key)
+        elif _has_finished(body):
+            self.remove(kind, key)
         elif (job := self._jobs.get(key)) and (edit := difference(_written(job.body), _written(body))):
             self._end_run(job, _EDITED)  # Its run time may have changed.
             self._patch(job, edit)
+            # With no run under way, an eviction that the edit brings about at once would go unnoticed.
+            self._play_jobs()
+
+    def _acknowledge(self, key: Key) -> None:
+        self._unacknowledged.remove(key)
+        job = self._jobs[key]
+        answer = None if job.workload.holds(EVICTED) else transitions.pods_stopped(job.workload)
+        self._patch(job, answer or transitions.released(job.workload, self.now))
+        self._take_pods_away(key)
+        if answer is None:
+            self._under_way.discard(key)
 
     def step(self) -> bool:
         """Play the next moment at which something is due. False if waiting longer would change nothing."""
@@ -91,7 +110,7 @@ class Copy(Simulation):
 
     @property
     def is_stopping_any(self) -> bool:
-        return bool(self.engine.state.books.leaving)
+        return any(each.key not in self._unacknowledged for each in self.engine.state.books.leaving)
 
     def _may_matter(self, timer: float) -> bool:
         """Ageing and budgets tick for ever, so a standstill is played only until each has had its say."""
@@ -116,7 +135,9 @@ class Copy(Simulation):
     def _add_workload(self, body: Body) -> None:
         key = Key.of(body)
         self.bodies[key] = body
-        self.submit(body)
+        # The engine waits for an owner, however long the grace period.
+        owned = {"metadata": {"ownerReferences": body["metadata"].get("ownerReferences") or [{}]}}
+        self.submit(merged(body, owned) if key in self._unacknowledged else body)
         if holds_quota(workload := self._jobs[key].workload) and workload.holds(ADMITTED):
             self._under_way.add(key)
 
@@ -162,6 +183,8 @@ class Copy(Simulation):
         super()._store(decision)
 
     def _play_jobs(self) -> bool:
+        for key in self._unacknowledged:
+            self._unplayed.pop(key, None)
         for key in list(self._unplayed):
             job, record = self._jobs.get(key), self.engine.state.workloads.get(key)
             order = PodsToStop.in_force(job.workload) if job and record and not record.writing else None
@@ -187,13 +210,18 @@ class Copy(Simulation):
         key, run = job.workload.key, job.run
         super()._end_run(job, outcome, message)
         self._moved_at, self._patience = self.now, None
-        if run and outcome not in (FINISHED, _EDITED):
+        if run and outcome not in (FINISHED, _EDITED, _DELETED):
             self.evictions.setdefault(key, run)
         if run and outcome in (_SHRUNK, _EDITED):
             self._under_way.add(key)
         elif outcome != _EDITED:
             self._under_way.discard(key)
             self._take_pods_away(key)
+
+
+def _has_finished(workload: Body) -> bool:
+    listed = (workload.get("status") or {}).get("conditions") or ()
+    return any((each["type"], each["status"]) == (FINISHED, "True") for each in listed)
 
 
 def _written(body: Body) -> Body:

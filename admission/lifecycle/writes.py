@@ -1,6 +1,6 @@
 """The next write that one Workload needs, if any."""
 
-from admission.conditions import DEACTIVATION_TARGET, EVICTED, FINISHED
+from admission.conditions import CANCELLED, DEACTIVATION_TARGET, EVICTED, FINISHED
 from admission.decisions import Decision, Deletion, Update
 from admission.lifecycle.case import Case
 from admission.lifecycle.on_nodes import order_pods_to_stop
@@ -47,8 +47,8 @@ def _expiry(case: Case) -> Deletion | None:
     if draft.workload.metadata.deletion_timestamp is not None:
         return None
     if finished := draft.holding(FINISHED):
-        if finished.reason == "FailedToStart" and draft.workload.metadata.owner_references:
-            return None  # Its job has not ended, and would only be given a new Workload to fail with.
+        if finished.reason in ("FailedToStart", CANCELLED) and draft.workload.metadata.owner_references:
+            return None  # Its job has not ended, and would only be given a new Workload.
         due = policy.after_finished is not None and case.reached(
             finished.last_transition_time + policy.after_finished
         )

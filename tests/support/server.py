@@ -85,7 +85,13 @@ class Server:
         return self.http.post(f"/api/v1/namespaces/default/workloads/{name}/{what}", json=details or None)
 
     def items(self, plural):
-        return self.http.get(f"/api/v1/{plural}").raise_for_status().json()["items"]
+        items, query = [], {}
+        while True:
+            page = self.http.get(f"/api/v1/{plural}", params=query).raise_for_status().json()
+            items += page["items"]
+            query = {"continue": page["metadata"]["continue"]}
+            if not query["continue"]:
+                return items
 
     def workload(self, name):
         return self.http.get(f"/api/v1/namespaces/default/workloads/{name}").raise_for_status().json()
