@@ -65,7 +65,7 @@ class Client:
         return self._request("GET", path_of(WORKLOAD, workload) + "/forecast")
 
     def explanation(self, workload: Key) -> Body:
-        return self._request("GET", _path(WORKLOAD, workload) + "/explanation")
+        return self._request("GET", path_of(WORKLOAD, workload) + "/explanation")
 
     def forecast_change(self, files: Sequence[File]) -> Body:
         return self._request("POST", f"{PREFIX}/forecast", files=[("file", file) for file in files])
