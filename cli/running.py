@@ -31,11 +31,13 @@ RateLimit = Annotated[
 ]
 
 
-def demo() -> None:
+def demo(
+    stay: Annotated[bool, typer.Option("--stay", help="Keep running, and serve the dashboard.")] = False,
+) -> None:
     """Watch three teams share an example GPU and TPU fleet."""
     from cli.demo.story import run
 
-    run()
+    run(stay)
 
 
 def serve(

@@ -94,6 +94,7 @@ async def _serve(
             say(f'  export MUSTER_TOKEN="$(cat {shlex.quote(str(token_file(folder).resolve()))})"')
         else:
             say("  and keep MUSTER_TOKEN as it is here.")
+        say(f"The dashboard is at {server.url}/, and takes the same token.")
         await server.run_until(stop.wait())
 
 

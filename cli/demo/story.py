@@ -3,7 +3,9 @@
 import asyncio
 import secrets
 import shlex
+import signal
 import tempfile
+import threading
 import time
 from dataclasses import asdict, dataclass
 from importlib.resources import files
@@ -11,14 +13,16 @@ from pathlib import Path
 
 from api.server import ServerFailed, embedded_server
 from cli.client import Client, connect
+from cli.demo.campus import QUEUE, grow
 from cli.demo.narrator import Narrator
+from cli.demo.traffic import Traffic
 from cli.errors import CommandFailed
 from cli.gang import Gang
 from cli.summaries import State, summarize
+from cli.terminal import say
 from crds.configuration import Configuration
 from crds.kinds import CLUSTER_QUEUE, WORKLOAD, Body, Key
 
-_QUEUE = "main"
 _PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.05
 
@@ -34,7 +38,7 @@ class Step:
         flags = [
             f"--{flag.replace('_', '-')} {shlex.quote(str(v))}" for flag, v in asdict(self.gang).items() if v
         ]
-        return f"muster submit {self.key.name} -n {self.key.namespace} -q {_QUEUE} {' '.join(flags)}"
+        return f"muster submit {self.key.name} -n {self.key.namespace} -q {QUEUE} {' '.join(flags)}"
 
 
 STEPS = (
@@ -60,17 +64,41 @@ STEPS = (
 )
 
 
-def run() -> None:
+def run(stay: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="muster-demo-") as folder:
         try:
-            asyncio.run(_serve(Path(folder)))
+            asyncio.run(_serve(Path(folder), stay))
         except ServerFailed as error:
             raise CommandFailed(f"{error} {error.__cause__ or ''}") from None
 
 
-async def _serve(folder: Path) -> None:
-    async with embedded_server(folder, 0, secrets.token_urlsafe(), Configuration()) as server:
+async def _serve(folder: Path, stay: bool) -> None:
+    # Without fair sharing the dashboard would have no shares to show.
+    fair = {"fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]}}
+    configuration = Configuration.model_validate(fair if stay else {})
+    async with embedded_server(folder, 0, secrets.token_urlsafe(), configuration) as server:
         await server.run_until(asyncio.to_thread(_play, server.url, server.token))
+        if stay:
+            stop = threading.Event()
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: stop.set())
+            try:
+                await server.run_until(asyncio.to_thread(_stay, server.url, server.token, stop))
+            finally:
+                stop.set()
+
+
+def _stay(url: str, token: str, stop: threading.Event) -> None:
+    with connect(url, token) as client:
+        grow(client)
+        traffic = Traffic(client)
+        traffic.tick()
+        say(
+            "\nThe fleet has grown, and five teams keep it busy. Ctrl+C ends the demo; nothing is kept."
+            f"\n  Dashboard: {url}/#token={token}"
+            f"\n  Commands:  export MUSTER_URL={url} MUSTER_TOKEN={token}"
+        )
+        traffic.run(stop)
 
 
 def _play(url: str, token: str) -> None:
@@ -82,7 +110,7 @@ def _play(url: str, token: str) -> None:
         narrator.fleet()
         for number, step in enumerate(STEPS, start=1):
             narrator.step(f"{number}. {step.title}", step.command)
-            client.submit(Key(step.key.namespace, _QUEUE), step.gang.as_file(step.key.name))
+            client.submit(Key(step.key.namespace, QUEUE), step.gang.as_file(step.key.name))
             _act_as_runner(client, narrator, step.key)
             narrator.admission(step.key)
         narrator.outcome()
