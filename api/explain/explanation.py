@@ -88,7 +88,7 @@ async def _present(backend: Backend, key: Key) -> Present:
 async def _findings(backend: Backend, key: Key, seen: set[str]) -> Findings:
     try:
         async with backend.forecast_turns.take():
-            snapshot = await take_snapshot(backend.store, backend.configuration, key)
+            snapshot = await take_snapshot(backend.store, backend.configuration, key, index=backend.workloads)
             if key not in map(Key.of, snapshot.objects[WORKLOAD]):
                 raise HTTPException(HTTPStatus.NOT_FOUND, f"There is no Workload {key}.")
             return await compute(partial(advise, snapshot, key, seen))

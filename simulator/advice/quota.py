@@ -57,7 +57,7 @@ def _enough(trials: Trials, record: Tracked, flavor: str, lift_limits: bool) -> 
     nodes = {str(node): node for node in queue.root.walk()}
     rises: Rises = {}
     outcome = trials.baseline
-    for doubling in range(MOST_DOUBLINGS):
+    for spare in (0, *(2**doubling - 1 for doubling in range(MOST_DOUBLINGS))):
         shortages = _shortages(outcome.reason)
         if not shortages:
             return None
@@ -69,7 +69,7 @@ def _enough(trials: Trials, record: Tracked, flavor: str, lift_limits: bool) -> 
             knob = _Knob(nodes[each.at], each.limit, pair) if lifted else _Knob(queue, "nominalQuota", pair)
             if any(other.pair == pair and other != knob for other in rises):
                 return None
-            rises[knob] = rises.get(knob, 0) + (each.short_by << doubling)
+            rises[knob] = rises.get(knob, 0) + each.short_by + each.requested * spare
         steps = _steps(trials, rises)
         if any(Observed.of(step.kind, step.after).problem for step in steps):
             return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from admission.reasons import Reason
 from admission.tracked import Tracked
 from crds.kinds import WORKLOAD, Key
+from crds.merge_patch import merged
 from simulator.advice.obstacles import larger_budget, lifted_stops, missing_queue
 from simulator.advice.own import fewer_pods, higher_priority, looser_topology, other_queue
 from simulator.advice.quota import more_quota
@@ -84,14 +85,11 @@ def _cancellations(trials: Trials, record: Tracked, namespaces: Collection[str])
         (
             each
             for each in holders_of(trials.state, record, trials.baseline.reason)
-            if each.key[0] in namespaces
+            if each.key.namespace in namespaces
         ),
         key=lambda each: (each.key.namespace != record.key.namespace, each.priority, -each.reserved_at),
     )
-    steps = [
-        Step("cancel", WORKLOAD, trials.stored(WORKLOAD, each.key), f"cancel {each.key}")
-        for each in holders[:MOST_CANCELLED]
-    ]
+    steps = [_cancellation(trials, each.key) for each in holders[:MOST_CANCELLED]]
     if not (steps and trials.admits(steps)):
         return
     needed = steps[: least(lambda count: trials.admits(steps[:count]), 0, len(steps))]
@@ -99,3 +97,8 @@ def _cancellations(trials: Trials, record: Tracked, namespaces: Collection[str])
         if trials.admits(fewer := [each for each in needed if each is not step]):
             needed = fewer
     yield needed
+
+
+def _cancellation(trials: Trials, key: Key) -> Step:
+    deactivated = merged(trials.stored(WORKLOAD, key), {"spec": {"active": False}})
+    return Step("cancel", WORKLOAD, deactivated, f"cancel {key}")

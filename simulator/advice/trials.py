@@ -20,7 +20,7 @@ class Step:
     action: Action
     kind: Kind
     after: Body
-    """The object as it would be stored; for a cancellation, as it is."""
+    """The object as it would be stored."""
     summary: str
     details: Body = field(default_factory=dict)
     """For a quota or a priority, the fields to set."""
@@ -50,7 +50,7 @@ class Trials:
         self._unchanged = self._played(())
         self.state = self._unchanged.engine.state
         """With no change, once the evictions under way have ended."""
-        self.baseline = self._outcome(self._unchanged)
+        self.baseline = self._outcome(self._unchanged, ())
         self._known: dict[str, Outcome] = {}
 
     def stored(self, kind: Kind, key: Key) -> Body:
@@ -60,7 +60,7 @@ class Trials:
         """Unless `at_once`, the engine acts after each step, as it does between two commands."""
         label = repr((at_once, [(step.summary, step.details) for step in remedy]))
         if label not in self._known:
-            self._known[label] = self._outcome(self._played(remedy, at_once))
+            self._known[label] = self._outcome(self._played(remedy, at_once), remedy)
         return self._known[label]
 
     def admits(self, remedy: Remedy) -> bool:
@@ -70,21 +70,20 @@ class Trials:
         copy = Copy(self._snapshot, self._deadline)
         copy.settle()
         for step in remedy:
-            if step.action in ("cancel", "resubmit"):
-                copy.remove(step.kind, step.key)
             if step.action == "resubmit":
+                copy.remove(step.kind, step.key)
                 del copy.bodies[step.key]
-            if step.action != "cancel":
-                copy.propose(step.kind, step.after)
+            copy.propose(step.kind, step.after)
             if not at_once:
                 copy.settle()
         copy.settle()
         play_out_evictions([copy])
         return copy
 
-    def _outcome(self, copy: Copy) -> Outcome:
+    def _outcome(self, copy: Copy, remedy: Remedy) -> Outcome:
         record = copy.engine.state.workloads.get(self._key)
-        stopped = (key for key in copy.evictions if key not in self._unchanged.evictions)
+        cancelled = (step.key for step in remedy if step.action == "cancel")
+        stopped = sorted({*cancelled, *copy.evictions} - self._unchanged.evictions.keys())
         return Outcome(
             admitted=self._key in copy.starts and (record is None or record.admitted),
             reason=copy.engine.why_waiting(self._key) if record else None,
