@@ -28,7 +28,7 @@ from controller.stores.port import AlreadyExists
 from crds import labels
 from crds.errors import InvalidInput
 from crds.job_kinds import JOBS
-from crds.kinds import LOCAL_QUEUE, WORKLOAD, Body, Key, Kind
+from crds.kinds import JOB, LOCAL_QUEUE, WORKLOAD, Body, Key, Kind
 from crds.manifests import Manifest, warnings
 from simulator.forecast_answers import Effects
 
@@ -91,6 +91,8 @@ def router(backend: Backend) -> APIRouter:
 async def _submit(change: Change, manifest: Manifest, queue: Key) -> Submission:
     backend = change.backend
     cluster_queue = (await require(backend.store, LOCAL_QUEUE, queue)).get("spec", {}).get("clusterQueue", "")
+    if manifest.kind == JOB:
+        _complete_job(manifest, await levels_of(backend.store, cluster_queue))
     (manifest,) = await prepared(backend, [manifest])
     edit = Edit(manifest.kind, None, manifest.body)
     if edit.key.name and await find(backend.store, edit.kind, edit.key):
@@ -139,6 +141,16 @@ def _parse(files: list[tuple[str, bytes]], queue: Key) -> Manifest:
     manifest = uploads.addressed(manifest, queue.namespace, "metadata", "namespace")
     path = ("spec", "queueName") if manifest.kind == WORKLOAD else ("metadata", "labels", labels.QUEUE_NAME)
     return uploads.validate_all([uploads.addressed(manifest, queue.name, *path)])[0]
+
+
+def _complete_job(manifest: Manifest, levels: list[str]) -> None:
+    asked = (manifest.body["spec"]["template"].get("metadata") or {}).get("annotations") or {}
+    for mode in (labels.REQUIRED_TOPOLOGY, labels.PREFERRED_TOPOLOGY):
+        if mode in asked and "/" not in asked[mode]:
+            try:
+                asked[mode] = full_label(asked[mode], levels, f"spec.template.metadata.annotations[{mode}]")
+            except InvalidInput as invalid:
+                raise InvalidInput(map(manifest.locate, invalid.problems)) from None
 
 
 def _complete_pod_sets(manifest: Manifest, levels: list[str]) -> None:
