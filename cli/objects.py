@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from api.kinds import DEFAULT_NAMESPACE, WRITABLE
+from cli import identity
 from cli.effects import report
 from cli.errors import CommandFailed, Exit
 from cli.inputs import DryRun, Files, KindName, Namespace, Output, kind_named, read_file
@@ -15,8 +16,13 @@ def apply(files: Files, dry_run: DryRun = False, output: Output = None) -> None:
     """Create or replace the objects in the files."""
     from cli.client import from_environment
 
+    contents = [read_file(name) for name in files]
+    if (namespace := identity.current().namespace) != DEFAULT_NAMESPACE:
+        from cli.submission import require_namespaces
+
+        require_namespaces(contents, namespace)
     with from_environment() as client:
-        answer = client.apply([read_file(name) for name in files], dry_run)
+        answer = client.apply(contents, dry_run)
     lines = [
         f"{each['kind']} {Key(each['namespace'], each['name'])} {each['outcome']}" for each in answer["items"]
     ]

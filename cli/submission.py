@@ -10,19 +10,15 @@ from cli.inputs import job_kind_named
 from cli.summaries import State, summarize
 from controller.jobs.ownership import workload_key
 from crds import labels
-from crds.errors import InvalidInput
+from crds.errors import InvalidInput, Problem
 from crds.job_kinds import DEFAULT_QUEUE, JOBS
 from crds.kinds import WORKLOAD, Body, Key
-from crds.manifests import read_manifests
+from crds.manifests import Manifest, read_manifests
 
 
 def queue_for(file: File, namespace: str | None, queue: str | None) -> Key:
     """The LocalQueue that the flags name, or else the manifest."""
-    source, content = file
-    try:
-        manifests = read_manifests(content, source)
-    except InvalidInput as invalid:
-        raise CommandFailed(str(invalid), Exit.BAD_INPUT) from None
+    manifests = _read(file)
 
     def written(*path: str) -> str | None:
         value: object = manifests[0].body if manifests else None
@@ -38,6 +34,24 @@ def queue_for(file: File, namespace: str | None, queue: str | None) -> Key:
             "Name a LocalQueue with --queue. `muster get queues -A` lists them.", Exit.BAD_INPUT
         )
     return Key(namespace or written("metadata", "namespace") or identity.current().namespace, name)
+
+
+def require_namespaces(files: list[File], expected: str) -> None:
+    """The server puts an object that names no namespace in `default`, whatever the kubeconfig says."""
+    for manifest in (each for file in files for each in _read(file)):
+        metadata = manifest.body.get("metadata")
+        if manifest.kind.namespaced and isinstance(metadata, dict) and not metadata.get("namespace"):
+            fix = f"set it to {expected}, or use `muster submit -f` or `kubectl apply`"
+            missing = manifest.locate(Problem("metadata.namespace", "is missing", fix))
+            raise CommandFailed(str(missing), Exit.BAD_INPUT)
+
+
+def _read(file: File) -> list[Manifest]:
+    source, content = file
+    try:
+        return read_manifests(content, source)
+    except InvalidInput as invalid:
+        raise CommandFailed(str(invalid), Exit.BAD_INPUT) from None
 
 
 def workload_named(client: Client, key: Key) -> Key:
@@ -64,7 +78,7 @@ def wait_for_admission(client: Client, submitted: Body, say: Callable[[str], Non
             nodes = f": {', '.join(summary.nodes)}" if summary.nodes else ""
             say(f"Workload {key} admitted on {', '.join(summary.flavors)}{nodes}")
             return workload
-        if summary.state in (State.SUCCEEDED, State.FAILED, State.INACTIVE):
+        if summary.state in (State.SUCCEEDED, State.FAILED, State.CANCELLED, State.INACTIVE):
             raise CommandFailed(f"Workload {key} will not be admitted: it is {summary.state}.")
         if summary.why and summary.why != reason:
             reason = summary.why

@@ -16,6 +16,7 @@ class State(StrEnum):
     INACTIVE = "Inactive"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
+    CANCELLED = "Cancelled"
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,10 @@ def _state(workload: Workload) -> tuple[State, str]:
         return condition.message if condition else ""
 
     if (end := workload.condition("Finished")) and end.status == "True":
-        return State.SUCCEEDED if end.reason == "Succeeded" else State.FAILED, end.message
+        return State(end.reason) if end.reason in (
+            State.SUCCEEDED,
+            State.CANCELLED,
+        ) else State.FAILED, end.message
     if workload.holds("QuotaReserved"):
         if workload.holds("Evicted"):
             return State.EVICTING, message("Evicted")

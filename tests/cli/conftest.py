@@ -1,3 +1,4 @@
+from tests.support.command import command
 from tests.support.server import quickstart_server, server
 
-__all__ = ["quickstart_server", "server"]
+__all__ = ["command", "quickstart_server", "server"]

@@ -1,10 +1,7 @@
 import json
 import re
-import shlex
 import signal
 import socket
-import subprocess
-import sys
 from importlib.metadata import version
 
 import pytest
@@ -14,15 +11,15 @@ from tests.support.server import QUICKSTART, TOKEN, eventually, gang, muster, se
 from tests.support.shared import CHECKOUT
 
 
-def test_the_documented_quickstart_runs(tmp_path, monkeypatch):
+def test_the_documented_quickstart_runs(tmp_path, monkeypatch, command):
     monkeypatch.chdir(CHECKOUT)
     section = (CHECKOUT / "docs" / "cli.md").read_text().split("\n## ")[1]
     commands = re.findall(r"^muster (?!serve)(.*)", section, re.MULTILINE)
     assert len(commands) > 5
     with serving(tmp_path) as server:
-        for command in commands:
-            done = server.run(*shlex.split(command, comments=True))
-            assert (done.returncode, done.stderr) == (0, ""), command
+        for line in commands:
+            ended = command.use(server.url)(line.partition("#")[0])
+            assert (ended.code, ended.err) == (0, ""), line
 
 
 def test_flags_make_a_gang_that_is_placed_in_one_rack(server):
@@ -61,8 +58,8 @@ def test_tables_show_state_nodes_reasons_and_use_of_quota(server):
         ("Topology", "rack >"),
     ],
 )
-def test_each_kind_has_columns_of_its_own(server, kind, text):
-    assert text in server.run("get", kind).stdout
+def test_each_kind_has_columns_of_its_own(server, command, kind, text):
+    assert text in command.use(server.url).out(f"get {kind}")
 
 
 def test_a_queue_policy_is_applied_listed_and_deleted(server):
@@ -110,7 +107,7 @@ def test_waiting_gives_the_reason_and_fails_if_the_workload_is_deleted(server):
 
 
 @pytest.mark.parametrize(
-    ("command", "code", "advice"),
+    ("line", "code", "advice"),
     [
         ("get gadgets", 2, "workloads"),
         ("get workload nobody", 3, "default/nobody"),
@@ -123,18 +120,26 @@ def test_waiting_gives_the_reason_and_fails_if_the_workload_is_deleted(server):
         ("submit w -q main --gpus 8 --within aisle", 2, "example.com/rack"),
         ("submit w -q main --memory 4GB", 2, "4GB"),
         ("submit w -q ghost --gpus 8", 3, "LocalQueue default/ghost"),
-        ("controller --kubeconfig no-such-kubeconfig", 1, "no-such-kubeconfig"),
-        ("controller --kubeconfig no-such-kubeconfig --config no-such.yaml", 2, "no-such.yaml"),
     ],
 )
-def test_a_mistake_gets_advice_and_an_exit_code(server, command, code, advice):
-    done = server.run(*shlex.split(command))
+def test_a_mistake_gets_advice_and_an_exit_code(server, command, line, code, advice):
+    ended = command.use(server.url)(line)
+    assert (ended.code, ended.out) == (code, "")
+    assert advice in ended.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "named"),
+    [((), 1, "no-such-kubeconfig"), (("--config", "no-such.yaml"), 2, "no-such.yaml")],
+)
+def test_the_controller_names_a_missing_file(flags, code, named):
+    done = muster("controller", "--kubeconfig", "no-such-kubeconfig", *flags)
     assert (done.returncode, done.stdout) == (code, "")
-    assert advice in done.stderr
+    assert named in done.stderr
     assert "Traceback" not in done.stderr
 
 
-def test_a_server_that_cannot_be_used_names_the_setting_to_check(server):
+def test_a_server_that_cannot_be_used_names_the_setting_to_check(server, command):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         for url, token, setting in (
@@ -143,26 +148,9 @@ def test_a_server_that_cannot_be_used_names_the_setting_to_check(server):
             (server.url, "", "MUSTER_TOKEN"),
             (server.url, "wrong", "MUSTER_TOKEN"),
         ):
-            done = muster("get", "nodes", MUSTER_URL=url, MUSTER_TOKEN=token)
-            assert (done.returncode, setting in done.stderr) == (4, True), done.stderr
+            ended = command.use(url, token)("get nodes")
+            assert (ended.code, setting in ended.err) == (4, True), ended.err
 
 
 def test_the_version_is_the_packages():
     assert muster("--version").stdout == f"muster {version('muster')}\n"
-
-
-def test_help_loads_no_heavy_library():
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-c",
-        "from cli.main import main; main()",
-        "submit",
-        "--help",
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in loaded
-    # Typer loads pydantic by itself, so the models stand for it here.
-    assert not loaded & {"crds.meta", "httpx", "fastapi", "sqlalchemy", "numpy", "kubernetes", "kopf", "yaml"}

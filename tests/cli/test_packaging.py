@@ -50,4 +50,5 @@ def test_a_wheel_installed_elsewhere_runs_the_demo_and_prints_the_crds(tmp_path)
     assert Path(run(python, "-c", "import cli; print(cli.__file__)").strip()).is_relative_to(packages)
 
     assert run(muster, "crds") == render()
+    assert "Usage: kubectl-muster" in run(muster.with_name("kubectl-muster"), "--help")
     assert "Admitted speech/transcribe" in run(muster, "demo")
