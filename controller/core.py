@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from crds.kinds import Key, Kind
 # Decisions made far ahead of the writes would be stale by the time that they are stored.
 MOST_UNWRITTEN = 8 * CONCURRENT_WRITES
 CHORE_INTERVAL = 0.1
+LONGEST_PAUSE = 1.0
 REASONS_PER_TURN = 32
 REWRITTEN_REASONS_PER_TURN = 4
 
@@ -39,6 +40,8 @@ class Controller:
         self.events = EventRecorder(store, lambda: self._backlogged)
         self._followers, self._post_events = followers, post_events
         self._news = asyncio.Event()
+        self._unpaused = asyncio.Event()
+        self._unpaused.set()
         self.counters = Counters(self.engine.state)
         self._writer = Writer(store, followers.of(kinds.WORKLOAD), self.events, self.counters, self._handle)
         self._upkeep = Upkeep(store, followers, self.engine, self._news.set)
@@ -59,6 +62,7 @@ class Controller:
             if self._post_events:
                 tasks.create_task(self.events.run())
             while True:
+                await self._unpaused.wait()
                 self._news.clear()
                 pause = self._turn(time.time())
                 self._serve_readers()
@@ -72,6 +76,17 @@ class Controller:
         self._readers.append((look, passed))
         self._news.set()
         return await passed
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Decide nothing on a change whose writes are half done, unless they are slow. It does not nest."""
+        self._unpaused.clear()
+        limit = asyncio.get_running_loop().call_later(LONGEST_PAUSE, self._unpaused.set)
+        try:
+            yield
+        finally:
+            limit.cancel()
+            self._unpaused.set()
 
     def _serve_readers(self) -> None:
         readers, self._readers = self._readers, []

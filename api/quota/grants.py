@@ -15,7 +15,7 @@ from pydantic import Field
 from api.access.callers import Need, UsesCaller, demand
 from api.answers import Answer
 from api.backend import find, require
-from api.changes import ChangeResult, UsesChange
+from api.changes import Change, ChangeResult, UsesChange
 from api.edits import Edit
 from api.quota.accounts import Account, Transfer, Transferable
 from api.quota.amounts import QuotaOrder
@@ -99,8 +99,7 @@ def router(holders: Holders) -> APIRouter:
                 if transfer.id == id:
                     await demand(change.caller, *(each.need for each in (holder, transfer.peer) if each))
                     if edits := await _undoing(holders, holder, id):
-                        write = partial(holders.write_all, change.caller.store, edits)
-                        return await change.make("revoke grant", edits, write=write)
+                        return await _revoke(holders, change, edits)
         await demand(change.caller, Need("patch", CLUSTER_QUEUE))
         raise HTTPException(HTTPStatus.NOT_FOUND, f"There is no grant {id}. It may have ended.")
 
@@ -146,6 +145,14 @@ async def _undoing(holders: Holders, receiver: Holder, id: str) -> list[Edit]:
             account.undo(lent)
             edits.append(Edit(giver.kind, body_of_giver, account.body()))
     return edits
+
+
+async def _revoke(holders: Holders, change: Change, edits: list[Edit]) -> ChangeResult:
+    async def write(stored: list[Edit]) -> None:
+        with holders.in_transit():
+            await holders.write_all(change.caller.store, edits, stored)
+
+    return await change.make("revoke grant", edits, write=write)
 
 
 def _described(receiver: Holder, transfer: Transfer) -> Grant:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -80,6 +80,10 @@ class Holders:
     async def write_all(self, store: port.Store, edits: Sequence[Edit], stored: list[Edit]) -> None:
         for edit in edits:
             stored.append(Edit(edit.kind, edit.before, await self.write(store, edit)))
+
+    def in_transit(self) -> AbstractContextManager[None]:
+        """Around taking and giving. A preemptor planned between them would evict more than it needs."""
+        return self.backend.controller.paused()
 
     def _observe(self, kind: Kind, change: port.Change) -> None:
         holder = Holder(kind, change.body["metadata"]["name"])

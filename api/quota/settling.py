@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from api.backend import find
 from api.edits import Edit
@@ -48,15 +48,20 @@ async def keep_settled(holders: Holders) -> None:
                 await holders.transfers_changed.wait()
 
 
-async def settle(holders: Holders, holder: Holder) -> None:
+async def settle(holders: Holders, *in_order: Holder) -> None:
     """The caller must have the turn."""
+    with holders.in_transit() if len(in_order) > 1 else nullcontext():
+        for holder in in_order:
+            await _settle(holders, holder)
+
+
+async def _settle(holders: Holders, holder: Holder) -> None:
     backend = holders.backend
     if (body := await find(backend.store, holder.kind, holder.key)) is None:
         return
     account = Account(holder, body)
     # Read after the object: a peer as it was earlier might not show its side yet.
-    peers = dict.fromkeys(each.peer for each in account.transfers.values() if each.peer)
-    found = {peer: await find(backend.store, peer.kind, peer.key) for peer in peers}
+    found = {peer: await find(backend.store, peer.kind, peer.key) for peer in _peers_of(account)}
     action = _close_what_is_over(account, found, time.time())
     if (after := account.body()) != body:
         edits = [Edit(holder.kind, body, after)]
@@ -70,12 +75,17 @@ async def _tend(holders: Holders, holder: Holder) -> float:
     if (body := holders.bodies.get(holder)) is None:
         return float("inf")
     account, now = Account(holder, body), time.time()
+    peers = _peers_of(account)
     _close_what_is_over(account, holders.bodies, now)
     if account.body() != body:
         async with holders.turn:
-            await settle(holders, holder)
+            await settle(holders, holder, *(each for each in peers if each in holders.with_transfers))
     ends = (each.until for each in account.transfers.values() if each.until and not each.outgoing)
     return min(ends, default=float("inf"))
+
+
+def _peers_of(account: Account) -> list[Holder]:
+    return list(dict.fromkeys(each.peer for each in account.transfers.values() if each.peer))
 
 
 def _close_what_is_over(account: Account, peers: Mapping[Holder, Body | None], now: float) -> str:

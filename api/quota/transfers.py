@@ -107,23 +107,25 @@ async def hand_over(
         after = {holder: _kept(holder, after[holder], transfer) for holder, transfer in sides}
 
     async def write(stored: list[Edit]) -> None:
-        current = dict(before)
+        current, reached = dict(before), []
 
         async def step(holder: Holder, body: Body) -> None:
-            current[holder] = await holders.write(
-                change.caller.store, Edit(holder.kind, current[holder], body)
-            )
+            edit = Edit(holder.kind, current[holder], body)
+            current[holder] = await holders.write(change.caller.store, edit)
 
         try:
-            for holder, transfer in ((receiver, replace(arriving, amount=0)), *sides):
-                await step(holder, entered(holder, current[holder], transfer))
+            await step(receiver, entered(receiver, current[receiver], replace(arriving, amount=0)))
+            with holders.in_transit():
+                for holder, transfer in sides:
+                    await step(holder, entered(holder, current[holder], transfer))
+                    reached.append(holder)
             if arriving.until is None:
                 # The move has happened, and the chore can do the rest.
                 with suppress(StoreError):
                     for holder, transfer in sides:
                         await step(holder, _kept(holder, current[holder], transfer))
         finally:
-            stored += [Edit(h.kind, before[h], current[h]) for h in before if current[h] is not before[h]]
+            stored += [Edit(holder.kind, before[holder], current[holder]) for holder in reached]
 
     edits = [Edit(holder.kind, before[holder], after[holder]) for holder in before]
     try:
@@ -131,8 +133,7 @@ async def hand_over(
     except StoreError:
         # The chore would too, but only after the caller has had the answer.
         with suppress(StoreError, InvalidInput):
-            for holder in (receiver, giver):
-                await settle(holders, holder)
+            await settle(holders, receiver, giver)
         raise
 
 
