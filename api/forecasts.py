@@ -43,7 +43,11 @@ def router() -> APIRouter:
         await _demand_rights_to_apply(backend, caller, files)
         async with backend.forecast_turns.take():
             proposal = await read_proposal(
-                backend.store, backend.configuration, files, embedded=backend.embedded, index=backend.workloads
+                backend.store,
+                backend.configuration,
+                files,
+                embedded=backend.embedded,
+                index=backend.workloads,
             )
             effects = await compute(partial(forecast_change, proposal.snapshot, proposal.changes))
         return await redacted_effects(caller, effects.model_copy(update={"warnings": proposal.warnings}))
