@@ -41,7 +41,11 @@ def account_token(plane, name, role=None, *namespaces):
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "RoleBinding" if namespace else "ClusterRoleBinding",
             "metadata": {"name": f"{name}-{cluster_role}", "namespace": namespace},
-            "roleRef": {"kind": "ClusterRole", "name": f"muster-{cluster_role}"},
+            "roleRef": {
+                "apiGroup": "rbac.authorization.k8s.io",
+                "kind": "ClusterRole",
+                "name": f"muster-{cluster_role}",
+            },
             "subjects": [subject],
         }
 
