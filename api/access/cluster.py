@@ -11,7 +11,7 @@ from api.access.callers import Need, digest_of
 from api.access.memo import Memo
 from controller.stores.kubernetes import KubernetesStore
 from controller.stores.port import Store, StoreError, Unavailable
-from crds.kinds import Body, Kind
+from crds.kinds import NAMESPACE, Body, Kind
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +46,15 @@ class ClusterAuthenticator:
         return user
 
     async def _review_access(self, user: Body, need: Need) -> bool:
+        # The API server counts a Namespace as being in itself.
+        namespace = need.namespace if need.kind.namespaced else need.name if need.kind == NAMESPACE else ""
         attributes = {
             "verb": need.verb,
             "group": need.kind.group,
             "version": need.kind.version,
             "resource": need.kind.plural,
             "subresource": need.subresource,
-            "namespace": need.namespace if need.kind.namespaced else "",
+            "namespace": namespace,
             "name": need.name,
         }
         subject = {"user": user["username"]} | {part: user.get(part) for part in ("uid", "groups", "extra")}

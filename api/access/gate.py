@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from http import HTTPStatus
 
 import anyio
@@ -18,6 +18,7 @@ from controller.stores.port import StoreError
 OPEN_PATHS = frozenset({"/", "/healthz", "/readyz", "/metrics", "/openapi.json"})
 OPEN_FOLDER = "/dashboard/"
 _REMEMBERED_CALLERS = 10_000
+MOST_IN_PROGRESS = 256
 _STARTING_SECONDS = 30
 
 
@@ -28,6 +29,7 @@ class RequireToken:
         self._app, self._authenticator, self._rate, self._ready = app, authenticator, rate, ready
         self._requests = Allowances(rate, burst=10 * rate)
         self._wrong_tokens = Allowances(rate / 50, burst=2 * rate)
+        self._in_progress: Counter[str] = Counter()
         self._accepted: OrderedDict[tuple[str, str], None] = OrderedDict()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -36,9 +38,8 @@ class RequireToken:
             return
         try:
             caller = await self._identify(scope)
-            _refuse_for(self._requests.wait(caller.name), f"More than {self._rate} requests a second")
-            self._requests.spend(caller.name)
             await self._until_loaded()
+            self._charge(caller.name)
         except HTTPException as refusal:
             problem = problems.document(refusal.status_code, refusal.detail)
             await problems.response(problem, refusal.headers)(scope, receive, send)
@@ -68,6 +69,12 @@ class RequireToken:
             self._accepted.popitem(last=False)
         return caller
 
+    def _charge(self, name: str) -> None:
+        _refuse_for(self._requests.wait(name), f"More than {self._rate} requests a second")
+        if self._rate and self._in_progress[name] >= MOST_IN_PROGRESS:
+            _refuse_for(1, f"You have {MOST_IN_PROGRESS} requests and streams open")
+        self._requests.spend(name)
+
     async def _until_loaded(self) -> None:
         """An answer from half the objects would look whole."""
         if not self._ready.is_set():
@@ -91,10 +98,13 @@ class RequireToken:
                 watching = asyncio.create_task(caller.lapse())
                 watching.add_done_callback(lambda _: serving.cancel())
 
+        self._in_progress[caller.name] += 1
         try:
             with serving:
                 await self._app(scope, receive, watched)
         finally:
+            # Subtracting a Counter also drops the names that reach zero.
+            self._in_progress -= Counter([caller.name])
             if watching:
                 watching.cancel()
         if serving.cancel_called and not finished:

@@ -9,8 +9,11 @@ from crds.kinds import WORKLOAD, Body
 from simulator.forecast_answers import Effects, Named
 
 HIDDEN = "(another team's)"
-# Resource and label names have a dot before their slash, and a namespace cannot.
-_WORKLOAD_KEY = re.compile(r"(?<![\w./-])([a-z0-9](?:[a-z0-9-]*[a-z0-9])?)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
+# Resource and label names have a dot before their slash, and a namespace cannot. What follows "the best, "
+# is a path of topology domains.
+_WORKLOAD_KEY = re.compile(
+    r"(?<![\w./-])(?<!the best, )([a-z0-9](?:[a-z0-9-]*[a-z0-9])?)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
+)
 
 NamedT = TypeVar("NamedT", bound=Named)
 

@@ -1,64 +1,124 @@
-"""Two teams that share a cohort on one server, each with a namespace, a queue and a token."""
+"""Two teams in one ClusterQueue, and a caller in each role: embedded, and under a real cluster's RBAC."""
 
-from contextlib import contextmanager
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import httpx
-import yaml
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.server import gang
+from cli.sandbox.plane import Plane, running_plane
+from crds.definitions import render
+from tests.support.access import RBAC, account_token, bearer, issue_token, serving_on
+from tests.support.rights import OWN
+from tests.support.server import QUICKSTART, Server, serving
 
-TEAMS = ("vision", "speech")
-GPU = "nvidia.com/gpu"
+OTHER = "umbra"
+"""The other team's namespace, and a part of all its jobs' names and labels."""
 
-
-def team_manifests():
-    """Each owns 16 GPUs, and takes back what it has lent."""
-
-    def made(kind, name, spec, **metadata):
-        return {
-            "apiVersion": "kueue.x-k8s.io/v1beta2",
-            "kind": kind,
-            "metadata": {"name": name, **metadata},
-            "spec": spec,
-        }
-
-    quotas = [{"name": GPU, "nominalQuota": 16}, {"name": "cpu", "nominalQuota": "1500m", "lendingLimit": 1}]
-    queue = {
-        "cohortName": "lab",
-        "namespaceSelector": {},
-        "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
-        "resourceGroups": [
-            {"coveredResources": [GPU, "cpu"], "flavors": [{"name": "a100", "resources": quotas}]}
-        ],
-    }
-    bodies = [made("ResourceFlavor", "a100", {})]
-    for team in TEAMS:
-        bodies += [
-            made("ClusterQueue", team, queue),
-            made("LocalQueue", "main", {"clusterQueue": team}, namespace=team),
-        ]
-    return "teams.yaml", "---\n".join(map(yaml.safe_dump, bodies)).encode()
-
-
-def submit_as(server, team, name, pods=1, **spec):
-    """It is released as soon as it is evicted."""
-    workload = gang(name, pods, **spec)
-    workload["spec"]["podSets"][0]["template"]["spec"]["terminationGracePeriodSeconds"] = 0
-    server.http.post(f"/api/v1/namespaces/{team}/localqueues/main/submit", json=workload).raise_for_status()
+ROLES = {
+    "admin": ("admin",),
+    "viewer": ("viewer",),
+    "submitter": ("submitter", OWN),
+    "outsider": ("submitter", OTHER),
+}
+_SPARE = """
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {name: spare}
+spec:
+  resourceGroups:
+  - coveredResources: [nvidia.com/gpu]
+    flavors: [{name: h100, resources: [{name: nvidia.com/gpu, nominalQuota: 0}]}]
+"""
+_TEAM = """
+{apiVersion: v1, kind: Namespace, metadata: {name: TEAM}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: LocalQueue
+metadata: {namespace: TEAM, name: main}
+spec: {clusterQueue: research}
+"""
 
 
-def workload_of(server, team, name):
-    return server.http.get(f"/api/v1/namespaces/{team}/workloads/{name}").raise_for_status().json()
+@dataclass
+class Teams:
+    server: Server
+    tokens: dict
+    plane: Plane | None = None
+
+    def __post_init__(self):
+        files = [QUICKSTART.read_text(), _SPARE, *(_TEAM.replace("TEAM", team) for team in (OWN, OTHER))]
+        response = self.server.apply(*((f"{number}.yaml", text) for number, text in enumerate(files)))
+        assert response.is_success, response.text
+
+    def open(self, role, method, path, *, headers=None, **options):
+        """An answer whose body is yet to be read."""
+        http = self.server.http
+        request = http.build_request(method, path, headers=headers, **options)
+        del request.headers["Authorization"]
+        request.headers.update({} if role == "none" else bearer(self.tokens[role]))
+        return http.send(request, stream=True)
+
+    def ask(self, role, method, path, **options):
+        response = self.open(role, method, path, **options)
+        if response.headers.get("content-type", "").startswith(("text/event-stream", "application/x-ndjson")):
+            response.close()
+        else:
+            response.read()
+        return response
 
 
-@contextmanager
-def member_of(server, team):
-    """A client with a submitter's token, which is named after the team."""
-    order = {"name": team, "role": "submitter", "namespaces": [team]}
-    token = server.http.post("/api/v1/tokens", json=order).raise_for_status().json()["token"]
-    try:
-        headers = {"Authorization": f"Bearer {token}"}
-        with httpx.Client(base_url=server.url, headers=headers, timeout=60, trust_env=False) as http:
-            yield http
-    finally:
-        server.http.delete(f"/api/v1/tokens/{team}")
+@pytest.fixture(scope="module")
+def embedded_teams(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("data")) as server:
+        yield Teams(server, {name: issue_token(server, f"the-{name}", *role) for name, role in ROLES.items()})
+
+
+@pytest.fixture(scope="module")
+def cluster_teams(plane_assets):
+    """The controller has a client certificate, and no more than the rights of the example."""
+    with TemporaryDirectory(prefix="muster-plane-") as name:
+        folder, own = Path(name), Path(name) / "controller"
+        own.mkdir()
+        user = _write_client_certificate(own, "the-controller")
+        flags = {"client-ca-file": user["client-certificate"]}
+        with running_plane(plane_assets, folder, render(), api_server_flags=flags) as plane:
+            binding = {
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": "ClusterRoleBinding",
+                "metadata": {"name": "the-controller"},
+                "roleRef": {
+                    "apiGroup": "rbac.authorization.k8s.io",
+                    "kind": "ClusterRole",
+                    "name": "muster-controller",
+                },
+                "subjects": [{"kind": "User", "name": "the-controller"}],
+            }
+            plane.kubectl(
+                "apply", "-f", RBAC.with_name("controller.yaml"), "-f", "-", stdin=json.dumps(binding)
+            )
+            with serving_on(plane, own, user=user) as server:
+                tokens = {name: account_token(plane, f"the-{name}", *role) for name, role in ROLES.items()}
+                yield Teams(server, tokens, plane)
+
+
+@pytest.fixture(params=["embedded", pytest.param("cluster", marks=pytest.mark.cluster)])
+def teams(request):
+    return request.getfixturevalue(f"{request.param}_teams")
+
+
+def _write_client_certificate(folder, user):
+    """It is its own authority. Returns the user's entry for a kubeconfig."""
+    key, now, pem = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), serialization.Encoding.PEM
+    name, day = x509.Name.from_rfc4514_string(f"CN={user}"), timedelta(days=1)
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    (folder / "crt").write_bytes(draft.sign(key, hashes.SHA256()).public_bytes(pem))
+    (folder / "key").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    return {"client-certificate": str(folder / "crt"), "client-key": str(folder / "key")}
