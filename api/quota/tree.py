@@ -22,7 +22,7 @@ from crds.quantity import format_units
 from quota.shares import share_of
 from quota.tree import NO_QUOTA, Pair, QuotaNode
 
-_text = lru_cache(maxsize=8192)(format_units)
+_FIGURES = ("owned", "own", "used", "borrowed", "lent", "borrowingLimit", "lendingLimit")
 
 
 class ResourceFigures(Answer):
@@ -146,25 +146,27 @@ def _standing(holders: Holders, state: State, node: QuotaNode) -> Body:
 
 def _resources(
     node: QuotaNode, total: _Totals, charged: Mapping[Pair, int], lent: Mapping[Pair, int]
-) -> list[Body]:
+) -> list[orjson.Fragment]:
     """Also lists what is still used of a flavor that has been taken out of the spec."""
     rows = []
     for pair in total.owned | total.used:
-        flavor, resource = pair
         limits = node.limits.get(pair, NO_QUOTA)
-        borrowed = max(0, charged.get(pair, 0) - node.quota.get(pair, 0)) if node.parent else 0
-        rows.append(
-            {
-                "flavor": flavor,
-                "resource": resource,
-                "accelerator": is_accelerator(resource),
-                "owned": _text(resource, total.owned.get(pair, 0)),
-                "own": _text(resource, limits.nominal),
-                "used": _text(resource, total.used.get(pair, 0)),
-                "borrowed": _text(resource, borrowed),
-                "lent": _text(resource, lent.get(pair, 0)),
-                "borrowingLimit": None if limits.borrowing is None else _text(resource, limits.borrowing),
-                "lendingLimit": None if limits.lending is None else _text(resource, limits.lending),
-            }
+        over = charged.get(pair, 0) - node.quota.get(pair, 0)
+        borrowed = over if over > 0 and node.parent else 0
+        figures = (
+            total.owned.get(pair, 0),
+            limits.nominal,
+            total.used.get(pair, 0),
+            borrowed,
+            lent.get(pair, 0),
         )
+        rows.append(_row(pair, *figures, limits.borrowing, limits.lending))
     return rows
+
+
+@lru_cache(maxsize=16384)
+def _row(pair: Pair, *figures: int | None) -> orjson.Fragment:
+    """Most rows are the same from one request to the next."""
+    texts = (None if units is None else format_units(pair.resource, units) for units in figures)
+    row = pair._asdict() | {"accelerator": is_accelerator(pair.resource)}
+    return orjson.Fragment(orjson.dumps(row | dict(zip(_FIGURES, texts, strict=True))))
