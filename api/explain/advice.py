@@ -4,6 +4,8 @@ import json
 import shlex
 from urllib.parse import quote
 
+from api.access.callers import Caller, Need
+from api.access.sight import redacted_named
 from api.explain.answers import Advice, AdvisedRequest
 from api.kinds import PREFIX, collection_path
 from crds.kinds import COHORT, LOCAL_QUEUE, Body
@@ -14,15 +16,21 @@ _WRITTEN_METADATA = ("namespace", "name", "labels", "annotations", "ownerReferen
 _LIMIT_FLAGS = {"borrowingLimit": "--borrowing-limit", "lendingLimit": "--lending-limit"}
 
 
-def advice_from(findings: Findings) -> Advice | None:
+async def advice_from(caller: Caller, findings: Findings) -> Advice | None:
     if not (remedy := findings.remedy):
         return None
-    return Advice(
-        summary=summary_of(remedy),
-        command=command_for(remedy),
-        request=_request(remedy) if findings.works_at_once else None,
-        evicts=list(findings.evicts),
-    )
+    command, request = command_for(remedy), _request(remedy) if findings.works_at_once else None
+    if request and request.method == "PUT" and not await _may_read(caller, remedy):
+        request = None
+    if not await _may_read(caller, [step for step in remedy if step.action == "replace"]):
+        command = None
+    evicts = await redacted_named(caller, findings.evicts)
+    return Advice(summary=summary_of(remedy), command=command, request=request, evicts=evicts)
+
+
+async def _may_read(caller: Caller, steps: Remedy) -> bool:
+    """A replacement spells out the whole object."""
+    return all([await caller.may(Need("get", step.kind, *step.key)) for step in steps])
 
 
 def summary_of(remedy: Remedy) -> str:

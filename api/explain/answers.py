@@ -46,7 +46,9 @@ class AdvisedRequest(Answer):
 
 class Advice(Answer):
     summary: str
-    command: str | None = Field(description="For a POSIX shell. Null if the job must be submitted again.")
+    command: str | None = Field(
+        description="For a POSIX shell. Null if there is none, as for a new submission."
+    )
     request: AdvisedRequest | None = Field(description="Null unless one request makes the whole change.")
     evicts: list[Named] = Field(description="The Workloads that the change would stop.")
 

@@ -14,9 +14,8 @@ from api.explain.advice import advice_from
 from api.explain.answers import Explanation
 from api.explain.present import Present, holders_among, present_of
 from api.explain.wording import lines_of
-from api.forecast_inputs import take_snapshot
 from api.forecast_process import compute
-from api.forecasts import redacted_forecast
+from api.forecasts import redacted_forecast, snapshot_with
 from api.kinds import collection_path
 from crds.kinds import WORKLOAD, Key
 from simulator.advice.search import Findings, advise
@@ -37,12 +36,10 @@ async def explain(backend: UsesBackend, caller: UsesCaller, namespace: str, name
     seen = {each for each in {held.key.namespace for held in present.holdings} if await sees(caller, each)}
     pending = present.answer.state == "Pending"
     findings = await _findings(backend, key, seen) if pending else Findings()
-    return await explanation_for(caller, present, findings, seen)
+    return await _shown_to(caller, present, findings, seen)
 
 
-async def explanation_for(
-    caller: Caller, present: Present, findings: Findings, seen: set[str]
-) -> Explanation:
+async def _shown_to(caller: Caller, present: Present, findings: Findings, seen: set[str]) -> Explanation:
     answer = present.answer
     answer.holders = holders_among(present.holdings, seen)
     if findings.forecast:
@@ -52,9 +49,7 @@ async def explanation_for(
         answer.no_estimate = _NO_TIME
     if answer.waiting:
         answer.waiting.message = await redacted(caller, answer.waiting.message)
-        answer.advice = advice_from(findings)
-    if answer.advice:
-        answer.advice.evicts = await redacted_named(caller, answer.advice.evicts)
+        answer.advice = await advice_from(caller, findings)
     if eviction := answer.eviction:
         eviction.message = await redacted(caller, eviction.message)
         eviction.by = eviction.by and (await redacted_named(caller, [eviction.by]))[0]
@@ -88,10 +83,7 @@ async def _present(backend: Backend, key: Key) -> Present:
 async def _findings(backend: Backend, key: Key, seen: set[str]) -> Findings:
     try:
         async with backend.forecast_turns.take():
-            snapshot = await take_snapshot(backend.store, backend.configuration, key, index=backend.workloads)
-            if key not in map(Key.of, snapshot.objects[WORKLOAD]):
-                raise HTTPException(HTTPStatus.NOT_FOUND, f"There is no Workload {key}.")
-            return await compute(partial(advise, snapshot, key, seen))
+            return await compute(partial(advise, await snapshot_with(backend, key), key, seen))
     except HTTPException as refusal:
         if refusal.status_code in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
             return Findings()

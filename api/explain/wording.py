@@ -1,5 +1,6 @@
 """An explanation in plain sentences."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -101,7 +102,7 @@ def _estimate(answer: Explanation, findings: Findings) -> Iterator[str]:
 
 def _advice(answer: Explanation, findings: Findings) -> Iterator[str]:
     if advice := answer.advice:
-        victims = some_of(list(map(_victim, advice.evicts))) or "nobody"
+        victims = some_of(_victims(advice.evicts)) or "nobody"
         yield f"To start it now: {advice.summary[0].lower()}{advice.summary[1:]}. That stops {victims}."
         yield from _command(advice.command)
     elif findings.needs_none:
@@ -111,7 +112,8 @@ def _advice(answer: Explanation, findings: Findings) -> Iterator[str]:
     elif findings.first_step:
         remedy, reason = findings.first_step
         yield _sentence(f"{summary_of(remedy)} to put it in line. That alone would not start it. {reason}")
-        yield from _command(command_for(remedy))
+        if all(step.action != "replace" for step in remedy):
+            yield from _command(command_for(remedy))
     else:
         yield "No single change to quota, queues, its priority or its size was found that would start it now."
 
@@ -121,10 +123,10 @@ def _command(command: str | None) -> Iterator[str]:
         yield f"  {command}"
 
 
-def _victim(named: Named) -> str:
-    if named.namespace:
-        return f"{named.namespace}/{named.name}"
-    return f"another team's job in ClusterQueue {named.cluster_queue}"
+def _victims(evicts: list[Named]) -> list[str]:
+    hidden = Counter(each.cluster_queue for each in evicts if not each.namespace)
+    totals = [f"{n} of other teams' jobs in ClusterQueue {queue}" for queue, n in hidden.items()]
+    return totals + [f"{each.namespace}/{each.name}" for each in evicts if each.namespace]
 
 
 def _sentence(text: str) -> str:

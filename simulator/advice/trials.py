@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from admission.reasons import Reason
-from crds.kinds import Body, Key, Kind
+from crds.kinds import WORKLOAD, Body, Key, Kind
 from simulator.forecast import names_in, play_out_evictions
 from simulator.forecast_answers import Named
 from simulator.forecast_copy import Copy, Snapshot
@@ -54,6 +54,8 @@ class Trials:
         self._known: dict[str, Outcome] = {}
 
     def stored(self, kind: Kind, key: Key) -> Body:
+        if kind == WORKLOAD:
+            return self._unchanged.bodies[key]
         return next(body for body in self._snapshot.objects[kind] if Key.of(body) == key)
 
     def outcome(self, remedy: Remedy, *, at_once: bool = False) -> Outcome:
@@ -70,9 +72,6 @@ class Trials:
         copy = Copy(self._snapshot, self._deadline)
         copy.settle()
         for step in remedy:
-            if step.action == "resubmit":
-                copy.remove(step.kind, step.key)
-                del copy.bodies[step.key]
             copy.propose(step.kind, step.after)
             if not at_once:
                 copy.settle()
