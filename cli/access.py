@@ -1,5 +1,6 @@
 """The commands for tokens and the audit log."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -52,7 +53,7 @@ def revoke(name: TokenName, output: Output = None) -> None:
     report({"name": name, "revoked": True}, output, f"Token {name} revoked")
 
 
-TOKEN_COMMANDS = {"create": create, "list": list_tokens, "revoke": revoke}
+TOKEN_COMMANDS: dict[str, Callable[..., None]] = {"create": create, "list": list_tokens, "revoke": revoke}
 
 
 def audit(

@@ -20,17 +20,18 @@ from cli.top import top
 from cli.usage import usage
 from cli.validate import validate
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+Command = Callable[..., None]
 
-for _command in (running.demo, sandbox, running.serve, running.controller, running.crds, simulate, validate):
-    app.command()(_command)
-
-for _client_command in (
+_LOCAL: list[Command] = [
+    running.demo,
+    sandbox,
+    running.serve,
+    running.controller,
+    running.crds,
+    simulate,
+    validate,
+]
+_CLIENTS: list[Command] = [
     submit,
     objects.get,
     top,
@@ -49,19 +50,52 @@ for _client_command in (
     workloads.acknowledge,
     workloads.checkpoint,
     workloads.finish,
-):
-    app.command()(with_identity(_client_command))
+]
+_COMMANDS = {each.__name__: each for each in (*_LOCAL, *map(with_identity, _CLIENTS))}
+_GROUPS = {
+    "quota": ("Set, move and grant quota.", quota.COMMANDS),
+    "token": ("Make, list and revoke the tokens of `muster serve`.", access.TOKEN_COMMANDS),
+}
 
 
-def _add_group(name: str, purpose: str, commands: Mapping[str, Callable[..., None]]) -> None:
-    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=purpose)
-    for verb, command in commands.items():
-        group.command(verb)(with_identity(command))
-    app.add_typer(group, name=name)
+def _typer(
+    commands: Mapping[str, Command], purpose: str | None = None, completes: bool = False
+) -> typer.Typer:
+    made = typer.Typer(
+        help=purpose,
+        add_completion=completes,
+        no_args_is_help=len(commands) > 1,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, command in commands.items():
+        made.command(name, context_settings=made.info.context_settings)(command)
+    return made
 
 
-_add_group("quota", "Set, move and grant quota.", quota.COMMANDS)
-_add_group("token", "Make, list and revoke the tokens of `muster serve`.", access.TOKEN_COMMANDS)
+def _group(name: str) -> typer.Typer:
+    purpose, commands = _GROUPS[name]
+    return _typer({verb: with_identity(command) for verb, command in commands.items()}, purpose)
+
+
+app = _typer(_COMMANDS, completes=True)
+for _name in _GROUPS:
+    app.add_typer(_group(_name), name=_name)
+
+
+def _narrowest(words: list[str]) -> tuple[typer.Typer, int]:
+    """What the first words name, and how many they are.
+
+    Going through `app` would build every command, and load pydantic to read the options on the way.
+    """
+    first, second, *_ = *words, "", ""
+    if first in _COMMANDS:
+        return _typer({first: _COMMANDS[first]}), 1
+    if first not in _GROUPS:
+        return app, 0
+    command = _GROUPS[first][1].get(second)
+    return (_typer({second: with_identity(command)}), 2) if command else (_group(first), 1)
 
 
 def _print_version(asked: bool) -> None:
@@ -88,8 +122,10 @@ def _muster(
 def main(program: str = "muster") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' names may be beyond the locale.
+    words = sys.argv[1:]
+    named, length = _narrowest(words)
     try:
-        app(prog_name=program, obj=program)
+        named(words[length:], prog_name=" ".join([program, *words[:length]]), obj=program)
     except CommandFailed as failure:
         complain(f"error: {failure}")
         sys.exit(failure.code)

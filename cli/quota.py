@@ -1,5 +1,6 @@
 """`muster quota`: setting, moving and granting quota."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -113,7 +114,13 @@ def revoke(
     report(answer, output, f"Grant {grant_id} revoked")
 
 
-COMMANDS = {"set": set_quota, "move": move, "grant": grant, "grants": grants, "revoke": revoke}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "set": set_quota,
+    "move": move,
+    "grant": grant,
+    "grants": grants,
+    "revoke": revoke,
+}
 
 
 def _split(amount: str) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """`muster submit`: a new Workload or job, from a file or from flags."""
 
-import secrets
+import os
 from typing import Annotated
 
 import typer
@@ -83,7 +83,7 @@ def submit(
         raise CommandFailed("Give either a NAME with flags such as --gpus, or -f FILE.", Exit.BAD_INPUT)
     if wait and dry_run:
         raise CommandFailed("A dry run has nothing to wait for. Leave out --wait.", Exit.BAD_INPUT)
-    key = secrets.token_hex(16) if idempotency_key is None else idempotency_key
+    key = os.urandom(16).hex() if idempotency_key is None else idempotency_key
     if not (key.strip() == key != "" and key.isascii() and key.isprintable()):
         raise CommandFailed("--idempotency-key must be printable ASCII, such as run-42.", Exit.BAD_INPUT)
     with from_environment() as client:

@@ -41,11 +41,13 @@ def test_the_shell_completes_commands_and_kinds(command, monkeypatch):
 
 
 EVERY_HELP = """
-import sys, typer.main
-from cli.main import app
+import contextlib, sys, typer.main
+from cli.main import app, main
 
 def ask(command, words):
-    app([*words, "--help"], standalone_mode=False)
+    sys.argv = ["muster", *words, "--help"]
+    with contextlib.suppress(SystemExit):
+        main()
     for name, each in getattr(command, "commands", {}).items():
         ask(each, [*words, name])
 
@@ -57,9 +59,8 @@ print(*sys.modules, file=sys.stderr)
 def test_no_help_loads_a_heavy_library():
     done = subprocess.run([sys.executable, "-c", EVERY_HELP], capture_output=True, text=True, check=True)
     assert "--borrowing-limit" in done.stdout
-    # Typer loads pydantic by itself, so the models stand for it here.
     heavy = {
-        "crds.meta",
+        "pydantic",
         "httpx",
         "fastapi",
         "sqlalchemy",
