@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from crds import kinds
+from crds.conversion import V1BETA2, converted
 from crds.documents import read_documents
 from crds.errors import InvalidInput, Problem, shown
 from crds.explain import nearest
@@ -45,11 +46,12 @@ class Manifest:
 
 
 def read_manifests(data: bytes, source: str) -> list[Manifest]:
-    """The objects in a YAML or JSON file, not yet validated. Raises InvalidInput."""
+    """The objects in a YAML or JSON file, in v1beta2 but not yet validated. Raises InvalidInput."""
     documents, problems = read_documents(data, source)
     manifests = []
     for number, document in enumerate(documents, start=1):
-        for path, body in _objects(document, ""):
+        for path, given in _objects(document, ""):
+            body = converted(given, V1BETA2) if isinstance(given, dict) else given
             found = _kind_of(body)
             if isinstance(found, Kind):
                 manifests.append(Manifest(found, body, source, number))
