@@ -44,10 +44,12 @@ def holds(body, condition_type):
     return any(c["type"] == condition_type and c["status"] == "True" for c in conditions)
 
 
-def gang(name, pods=1, level=None, **spec):
+def gang(name, pods=1, level=None, grace=None, **spec):
     """A Workload of 8-GPU pods."""
     container = {"name": "main", "resources": {"requests": {"nvidia.com/gpu": "8"}}}
     pod_set = {"name": "main", "count": pods, "template": {"spec": {"containers": [container]}}}
+    if grace:
+        pod_set["template"]["spec"]["terminationGracePeriodSeconds"] = grace
     if level:
         pod_set["topologyRequest"] = {"required": level}
     return {
