@@ -19,6 +19,7 @@ from crds.fields import Amount, Timestamp
 from crds.kinds import CLUSTER_QUEUE, Body
 from crds.meta import Model
 from crds.quantity import Quantity, format_units
+from crds.registry import parse_as
 from quota.tree import Pair
 
 MOST_TRANSFERS = 100
@@ -182,7 +183,7 @@ class Account:
             "reason": transfer.reason or None,
             "by": transfer.by or None,
         }
-        return _Entry.model_validate({name: value for name, value in fields.items() if value is not None})
+        return parse_as(_Entry, {name: value for name, value in fields.items() if value is not None})
 
 
 def _transfer(pair: Pair, entry: _Entry) -> Transfer:

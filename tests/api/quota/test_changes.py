@@ -101,6 +101,11 @@ def test_amounts_are_exact_in_cores_and_bytes(site):
     ]
 
 
+def test_a_quota_too_long_to_write_is_refused(site):
+    site.apply(*queue("a", ("9e64",), "org"))
+    assert site.grant("a", 1).json()["errors"][0]["field"] == "nominalQuota"
+
+
 def test_if_match_takes_the_etag_of_every_object_changed(site):
     etags = {name: node["etag"] for name, node in site.tree().items()}
     answer = site.set("a", 9, headers={"If-Match": etags["a"]}).raise_for_status()
