@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cli.logs import formatter_for
 from crds.fields import parse_time
+from tests.support.lending_teams import GPU, member_of, submit_as, team_manifests, workload_of
 from tests.support.server import eventually, holds, serving
-from tests.support.teams import GPU, member_of, submit_as, team_manifests, workload_of
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ import yaml
 from cli.client import Client
 from cli.gang import Gang
 from crds.kinds import Key
+from tests.support.lending_teams import GPU, submit_as, team_manifests, workload_of
 from tests.support.server import MUSTER, QUICKSTART, TOKEN, environment, eventually, holds, serving
-from tests.support.teams import GPU, submit_as, team_manifests, workload_of
 
 
 @pytest.fixture(scope="module")
