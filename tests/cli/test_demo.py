@@ -1,6 +1,10 @@
 import re
+import signal
+import subprocess
 
-from tests.support.server import muster
+import httpx
+
+from tests.support.server import MUSTER, environment, eventually, muster
 
 
 def test_the_demo_places_lends_and_reclaims(tmp_path):
@@ -21,4 +25,26 @@ def test_the_demo_places_lends_and_reclaims(tmp_path):
     assert re.search(r"vision +h100 GPUs +32 +32 +0", lender)
     assert re.search(r"vision/sweep +Pending", lender)
     assert max(map(len, done.stdout.splitlines())) <= 80
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_demo_that_stays_keeps_the_fleet_busy_until_it_is_interrupted(tmp_path):
+    settings = environment(TMPDIR=str(tmp_path))
+    with subprocess.Popen(
+        [MUSTER, "demo", "--stay"], env=settings, stdout=subprocess.PIPE, text=True
+    ) as demo:
+        try:
+            address = next(line for line in demo.stdout if "Dashboard: " in line).split()[-1]
+            url, token = address.split("#token=")
+            with httpx.Client(
+                base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False
+            ) as http:
+                assert "dashboard/main.js" in http.get("/").text
+                eventually(
+                    lambda: len({g["clusterQueue"] for g in http.get("/api/v1/fleet").json()["gangs"]}) == 5
+                )
+            demo.send_signal(signal.SIGINT)
+            assert demo.wait(60) == 0
+        finally:
+            demo.kill()
     assert not list(tmp_path.iterdir())

@@ -2,8 +2,8 @@
 
 // Distinct on both the light and the dark ground.
 const PALETTE = [
-  "#4f7be8", "#f0a22e", "#2fae8f", "#e5607a", "#9270dc", "#4cb8e0",
-  "#93b83c", "#e57a3c", "#d36fc0", "#a07a58", "#2b8399", "#d4c03a",
+  "#5f8af0", "#f0a22e", "#2fae8f", "#e5607a", "#a183e6", "#4cb8e0",
+  "#93b83c", "#e57a3c", "#d36fc0", "#b58f6c", "#4a9bb0", "#d4c03a",
 ];
 
 export class Colours {

@@ -1,7 +1,6 @@
 // Builds elements and updates them in place. A string only ever becomes a text node.
 
 const SVG = "http://www.w3.org/2000/svg";
-const HANDLERS = ["onclick"];
 
 export const h = (tag, attributes, ...children) => build(document.createElement(tag), attributes, children);
 export const svg = (tag, attributes, ...children) =>
@@ -34,6 +33,12 @@ export function show(parent, ...children) {
   if (focused?.isConnected && document.activeElement !== focused) focused.focus({ preventScroll: true });
 }
 
+// For elements that look after themselves, and so must be put in as they are.
+export function hold(parent, elements) {
+  for (const child of [...parent.children]) if (!elements.includes(child)) child.remove();
+  elements.forEach((element, index) => element.parentNode || parent.insertBefore(element, parent.children[index]));
+}
+
 const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
 
 function reconcile(parent, wanted) {
@@ -43,8 +48,8 @@ function reconcile(parent, wanted) {
     spare.get(identity(node)).push(node);
   }
   const kept = wanted.map((node) => {
-    const old = node.parentNode === parent ? node : spare.get(identity(node))?.shift();
-    return old && old !== node ? update(old, node) : node;
+    const old = spare.get(identity(node))?.shift();
+    return old ? update(old, node) : node;
   });
   const keeping = new Set(kept);
   for (const node of [...parent.childNodes]) if (!keeping.has(node)) node.remove();
@@ -66,7 +71,7 @@ function update(old, fresh) {
     if (name === "style") old.style.cssText = value;
     else old.setAttribute(name, value);
   }
-  for (const handler of HANDLERS) old[handler] = fresh[handler];
+  old.onclick = fresh.onclick;
   reconcile(old, [...fresh.childNodes]);
   return old;
 }

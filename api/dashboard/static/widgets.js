@@ -24,9 +24,16 @@ export const card = (title, aside, ...content) =>
 export const quiet = (...text) => h("span", { class: "quiet" }, text);
 export const badge = (text, tone = "plain") => h("span", { class: `badge ${tone}` }, text);
 export const swatch = (colour) => h("span", { class: "swatch", style: { background: colour } });
-export const field = (label, control, hint) =>
-  h("label", { class: "field" }, h("span", {}, label), control, hint && h("small", {}, hint));
 export const options = (pairs) => pairs.map(([value, text]) => h("option", { value, "data-key": value }, text));
+
+let fields = 0;
+
+export function field(label, control, hint) {
+  control.id = `field-${++fields}`;
+  if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
+  const below = hint && h("small", { id: `${control.id}-hint` }, hint);
+  return h("div", { class: "field" }, h("label", { for: control.id }, label), control, below);
+}
 
 export const empty = (title, ...advice) =>
   h("div", { class: "empty" }, h("strong", {}, title), advice.length > 0 && h("p", {}, advice));

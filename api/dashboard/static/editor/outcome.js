@@ -28,7 +28,7 @@ export function differences({ changes, warnings }) {
     );
   });
   return [
-    rows.length ? table(["Of", "Setting", "Change"], rows) : h("p", { class: "padded" }, "No setting changes."),
+    rows.length ? table(["Name", "Setting", "Change"], rows) : h("p", { class: "padded" }, "No setting changes."),
     warnings.length > 0 && h("div", { class: "padded" }, notice("warn", "Note", warnings.map((each) => h("p", {}, each)))),
   ];
 }

@@ -2,11 +2,12 @@
 
 const PADDING = 5;
 const BETWEEN_DOMAINS = 8;
-export const LABEL_HEIGHT = 17;
+const LABEL_WIDTH = 40;
+export const LABEL_HEIGHT = 18;
 
-// The more nodes, the smaller: the most nodes, and a node's width, height and gap.
+// The more nodes, the smaller: the most nodes, and a node's least width, height and gap.
 const SIZES = [
-  [160, 64, 20, 3],
+  [160, 88, 24, 3],
   [700, 32, 14, 2],
   [2000, 16, 12, 2],
   [20_000, 11, 9, 1],
@@ -19,18 +20,20 @@ export function cellSize(nodes) {
 }
 
 // Sets `box` on each domain and node, and returns the height of it all.
-export function arrange(domains, cell, room) {
-  const stepX = cell.width + cell.gap;
-  const stepY = cell.height + cell.gap;
-  const mostColumns = Math.max(1, Math.floor((room - 2 * PADDING) / stepX));
+export function arrange(domains, least, room) {
+  const mostColumns = Math.max(1, Math.floor((room - 2 * PADDING) / (least.width + least.gap)));
+  const columnsOf = ({ nodes: { length } }) => {
+    const squarish = Math.max(2 ** Math.round(Math.log2(Math.sqrt(length))), Math.ceil(LABEL_WIDTH / least.width));
+    return Math.min(domains.length > 1 ? squarish : length, mostColumns);
+  };
+  const cell = widened(least, columnsOf(domains[0]), room);
+  const [stepX, stepY] = [cell.width + cell.gap, cell.height + cell.gap];
   let [x, y, rowHeight] = [0, 0, 0];
   for (const domain of domains) {
-    const count = domain.nodes.length;
-    const squarish = Math.max(2 ** Math.round(Math.log2(Math.sqrt(count))), Math.ceil(44 / stepX));
-    const columns = Math.min(domains.length > 1 ? squarish : count, mostColumns);
+    const columns = Math.min(columnsOf(domain), Math.max(1, Math.floor((room - 2 * PADDING + cell.gap) / stepX)));
     const top = domain.label ? LABEL_HEIGHT : PADDING;
-    const width = columns * stepX - cell.gap + 2 * PADDING;
-    const height = Math.ceil(count / columns) * stepY - cell.gap + top + PADDING;
+    const width = widthOf(cell, columns);
+    const height = Math.ceil(domain.nodes.length / columns) * stepY - cell.gap + top + PADDING;
     if (x > 0 && x + width > room) [x, y, rowHeight] = [0, y + rowHeight + BETWEEN_DOMAINS, 0];
     domain.box = { x, y, width, height };
     domain.nodes.forEach((node, index) => {
@@ -41,6 +44,16 @@ export function arrange(domains, cell, room) {
     rowHeight = Math.max(rowHeight, height);
   }
   return y + rowHeight;
+}
+
+const widthOf = (cell, columns) => columns * (cell.width + cell.gap) - cell.gap + 2 * PADDING;
+
+// So that a row of like domains fills the room.
+function widened(cell, columns, room) {
+  const each = widthOf(cell, columns) + BETWEEN_DOMAINS;
+  const inRow = Math.max(1, Math.floor((room + BETWEEN_DOMAINS) / each));
+  const spare = Math.max(0, (room + BETWEEN_DOMAINS) / inRow - each);
+  return { ...cell, width: cell.width + Math.floor(Math.min(spare / columns, cell.width / 2)) };
 }
 
 export function nodeAt(domains, x, y) {

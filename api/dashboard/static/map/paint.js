@@ -5,7 +5,10 @@ import { LABEL_HEIGHT } from "./layout.js";
 // Browsers give no canvas with a longer side.
 const LONGEST_SIDE = 16_000;
 const DIMMED = 0.15;
-const SMALLEST_TICK = 4;
+const SMALLEST_TICK = 6;
+const ROOM_FOR_NAME = 80;
+// Dark in both themes, since the gangs' colours are the same in both.
+const NAME_INK = "#0b0e15";
 
 // `look` gives `colourOf(gang)`, and `standsOut(node, gang)` if only some are wanted.
 export function paint(canvas, pool, width, height, look) {
@@ -27,12 +30,16 @@ function paintDomain(pen, { box, label, path }, inks) {
   pen.roundRect(box.x, box.y, box.width, box.height, 5);
   pen.fill();
   if (!label) return;
-  const fits = (text) => pen.measureText(text).width <= box.width - 10;
-  let text = fits(label) ? label : path.at(-1);
-  // Racks' names differ at their ends.
-  while (!fits(text) && text.length > 2) text = `…${text.slice(2)}`;
+  const room = box.width - 10;
+  const text = pen.measureText(label).width <= room ? label : shortened(pen, path.at(-1), room);
   pen.fillStyle = inks.quiet;
   pen.fillText(text, box.x + 5, box.y + LABEL_HEIGHT - 5);
+}
+
+// Keeps the end, which is where the names of racks and of jobs differ.
+function shortened(pen, text, room) {
+  const { width } = pen.measureText(text);
+  return width <= room ? text : `…${text.slice(-Math.max(1, Math.floor((text.length * room) / width) - 2))}`;
 }
 
 function paintNode(pen, node, inks, look, countsDevices) {
@@ -49,9 +56,13 @@ function paintNode(pen, node, inks, look, countsDevices) {
   pen.fillRect(x, y, width, height);
   for (const { gang, amount } of node.held) fill(amount, look.colourOf(gang), gang);
   if (node.used > filled) fill(node.used - filled, inks.other, null);
-  pen.globalAlpha = 0.45;
-  pen.fillStyle = inks.card;
-  if (countsDevices && unit >= SMALLEST_TICK) {
+  const { gang, amount } = node.held[0] ?? {};
+  if (width >= ROOM_FOR_NAME && amount === node.capacity && gang.namespace && !gang.stopping) {
+    pen.fillStyle = NAME_INK;
+    pen.fillText(shortened(pen, gang.name, width - 12), x + 6, y + height / 2 + 4);
+  } else if (countsDevices && unit >= SMALLEST_TICK) {
+    pen.globalAlpha = 0.5;
+    pen.fillStyle = inks.card;
     for (let tick = 1; tick < node.capacity; tick++) pen.fillRect(x + Math.round(tick * unit), y, 1, height);
   }
   pen.globalAlpha = 1;

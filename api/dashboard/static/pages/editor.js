@@ -82,5 +82,5 @@ function grantsCard(grants, end) {
     ),
   );
   const titles = ["Queue", "Amount", "Taken from", "Until", "Reason", "By", end ? "Change" : ""];
-  return card("Grants in force", null, rows.length ? table(titles, rows) : empty("None", "A grant raises a queue's quota until a set time."));
+  return card("Grants in force", null, rows.length ? table(titles, rows) : empty("No grants", "A grant raises a queue's quota until a set time."));
 }

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { Colours } from "../colours.js";
-import { h, show } from "../dom.js";
+import { h, hold, show } from "../dom.js";
 import { cellSize } from "../map/layout.js";
 import { unpack } from "../map/model.js";
 import { legend, nodePanel } from "../map/panels.js";
@@ -56,7 +56,6 @@ export function mapPage() {
 
   function draw() {
     if (!fleet) return;
-    const started = performance.now();
     const gangs = fleet.gangs.filter((gang) => gang.nodes);
     colours.assign(gangs.map(groupOf));
     if (!gangs.some((gang) => groupOf(gang) === picked)) picked = null;
@@ -68,14 +67,12 @@ export function mapPage() {
     for (const gone of views.keys()) if (!fleet.pools.some((pool) => pool.key === gone)) views.delete(gone);
     for (const pool of fleet.pools) if (!views.has(pool.key)) views.set(pool.key, makeView());
     const elements = fleet.pools.map((pool) => views.get(pool.key).element);
-    if (elements.length !== pools.children.length || elements.some((each) => !each.parentNode)) pools.replaceChildren(...elements);
+    hold(pools, elements);
     side.hidden = !elements.length;
     const cell = cellSize(fleet.pools.reduce((sum, pool) => sum + pool.nodes.length, 0));
     for (const pool of fleet.pools) views.get(pool.key).draw(pool, cell, { colourOf, standsOut });
     show(key, legend(legendEntries(gangs.filter(named)), picked, pick), h("small", { id: "map-keys" }, KEYS));
     point();
-    performance.clearMeasures("map");
-    performance.measure("map", { start: started });
   }
 
   function legendEntries(gangs) {

@@ -90,7 +90,7 @@ function waitingCard(queue, { total, items }, offset, turnTo, caller) {
     row(
       item.namespace ? keyOf(item) : `hidden ${index}`,
       figure(item.position),
-      h("td", { class: "unbroken" }, workloadName(item), h("small", { class: "under" }, amounts(item.requests))),
+      [workloadName(item), h("small", { class: "under" }, amounts(item.requests))],
       figure(item.priority),
       figure(item.queuedAt && age(item.queuedAt)),
       item.reason && [

@@ -8,7 +8,10 @@ import { number, sizeOf, unitOf } from "../words.js";
 
 const MOST_ROWS = 150;
 const MOST_TILES = 6;
-const PARTS = { own: "Used", borrowed: "Borrowed", lent: "Lent", idle: "Idle" };
+const PARTS = { own: "Own, in use", borrowed: "Borrowed", lent: "Lent", idle: "Idle" };
+const NOTES =
+  "Running, Waiting and Share count all of a queue's resources. With fair sharing, the share is the largest part " +
+  "of a lendable resource that it borrows, in thousandths and over its weight; the smallest share is served first.";
 // Kueue reports the largest 64-bit integer for a borrower of weight 0.
 const UNBOUNDED_SHARE = 2 ** 62;
 
@@ -36,6 +39,7 @@ export function quotaPage({ caller }) {
       cards,
       bare.length > 0 && card("Other queues", quiet("They have none of the quota above"), otherQueues(bare)),
       !found.length && empty(`No queue's name has “${search.value}” in it`),
+      cards.length > 0 && h("small", {}, NOTES),
     );
   }
 
@@ -82,13 +86,14 @@ function treeCard(pair, nodes, caller) {
   const members = nodes.map((node) => [node, quotaOf(node, pairKey(pair))]).filter(([, quota]) => quota);
   if (!members.length) return null;
   const extent = (quota) => Math.max(sizeOf(quota.owned), sizeOf(quota.used));
-  const scale = members.reduce((most, [, quota]) => Math.max(most, extent(quota)), 0);
+  // On a cohort's scale, each of many queues would be a sliver.
+  const scale = members.reduce((most, [node, quota]) => Math.max(most, isQueue(node) ? extent(quota) : 0), 0);
   const shares = members.some(([node]) => node.share !== null);
   const rows = members.slice(0, MOST_ROWS).map(([node, quota]) =>
     row(
       referenceOf(node),
       nameCell(node),
-      h("td", { class: "bar-cell" }, bar(quota, scale)),
+      h("td", { class: isQueue(node) ? "bar-cell" : "bar-cell of-cohort" }, bar(quota, isQueue(node) ? scale : extent(quota))),
       figure(quota.owned),
       figure(quota.used),
       figure(quota.borrowed, "borrowed"),

@@ -2,22 +2,23 @@
 
 import { get, send } from "../api.js";
 import { Colours } from "../colours.js";
-import { h, show } from "../dom.js";
+import { h, hold, show } from "../dom.js";
 import { Chart } from "../usage/chart.js";
 import { card, empty, figure, heading, options, problem, quiet, row, table } from "../widgets.js";
-import { number, unitOf } from "../words.js";
+import { unitOf } from "../words.js";
 
 const [MINUTE, HOUR, DAY] = [60, 3600, 86_400];
+// Each period, its name, and its step.
 const PERIODS = [
-  [4 * MINUTE, "Last 4 minutes"],
-  [HOUR, "Last hour"],
-  [DAY, "Last 24 hours"],
-  [7 * DAY, "Last 7 days"],
-  [30 * DAY, "Last 30 days"],
+  [5 * MINUTE, "Last 5 minutes", 2],
+  [HOUR, "Last hour", 30],
+  [DAY, "Last 24 hours", 10 * MINUTE],
+  [7 * DAY, "Last 7 days", HOUR],
+  [30 * DAY, "Last 30 days", 6 * HOUR],
 ];
-const STEPS = 120;
 const MOST_SERIES = 9;
 const MOST_ROWS = 200;
+const HOURS = new Intl.NumberFormat(undefined, { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 
 export function usagePage({ reload }) {
   let settled = false;
@@ -36,8 +37,8 @@ export function usagePage({ reload }) {
 
   // Steps start at round times, so that a refresh does not redraw the past differently.
   function range() {
-    const step = period.value / STEPS;
-    const since = new Date(1000 * step * (Math.ceil(Date.now() / 1000 / step) - STEPS));
+    const [seconds, , step] = PERIODS[period.selectedIndex];
+    const since = new Date(1000 * (step * Math.ceil(Date.now() / 1000 / step) - seconds));
     return { step, query: { by: by.value, since: since.toISOString().replace(/\.\d+/, "") } };
   }
 
@@ -46,15 +47,17 @@ export function usagePage({ reload }) {
     const [answer, report] = await Promise.all([get("/usage/series", { ...query, step }), get("/usage", query)]);
     if (!settled && answer.series.length) {
       // A young ledger would fill only the edge of a day's chart.
-      const first = Math.min(...answer.series.map(({ values }) => values.findIndex(Boolean)).filter((index) => index >= 0));
-      const fitting = first >= STEPS - 2 ? PERIODS.findLast(([seconds]) => seconds < period.value) : null;
-      if (fitting) {
-        period.value = fitting[0];
+      const first = answer.series[0].values.findIndex((_, at) => answer.series.some(({ values }) => values[at]));
+      const [fitting] = PERIODS.find(([seconds]) => seconds >= period.value - first * step) ?? [Infinity];
+      if (fitting < period.value) {
+        period.value = fitting;
         return load();
       }
       settled = true;
     }
-    const resources = [...Map.groupBy(answer.series, (each) => each.resource)].map(([resource, all]) => [resource, largest(all)]);
+    const resources = [...Map.groupBy(answer.series, (each) => each.resource)]
+      .sort(([a], [b]) => unitOf(a).localeCompare(unitOf(b)))
+      .map(([resource, all]) => [resource, largest(all)]);
     colours.assign(resources.flatMap(([, series]) => series.map(({ name }) => name)));
     for (const [resource, series] of resources) {
       if (!charts.has(resource)) charts.set(resource, new Chart(resource));
@@ -62,7 +65,7 @@ export function usagePage({ reload }) {
       charts.get(resource).draw(coloured, Date.parse(answer.since), 1000 * answer.step);
     }
     const elements = resources.map(([resource]) => charts.get(resource).element);
-    if (elements.length !== plots.children.length || elements.some((each) => !each.parentNode)) plots.replaceChildren(...elements);
+    hold(plots, elements);
     show(totals, elements.length ? totalsCard(report) : empty("No accelerators were held in this period"));
   }
 
@@ -98,7 +101,7 @@ function largest(series) {
 }
 
 function totalsCard({ by, items }) {
-  const hours = (seconds, tone) => figure(number(seconds / HOUR), tone);
+  const hours = (seconds, tone) => figure(seconds && HOURS.format(seconds / HOUR), tone);
   const total = (item) => item.ownedSeconds + item.borrowedSeconds;
   const rows = items.toSorted((a, b) => total(b) - total(a)).slice(0, MOST_ROWS).map((item) =>
     row(
@@ -113,6 +116,6 @@ function totalsCard({ by, items }) {
   return card(
     "Accelerator-hours",
     items.length > MOST_ROWS && quiet(`The ${MOST_ROWS} largest; the CSV has all`),
-    table([by === "queue" ? "Queue" : "Namespace", "Of", ">Owned", ">Borrowed", ">Total"], rows),
+    table([by === "queue" ? "Queue" : "Namespace", "Resource", ">Owned", ">Borrowed", ">Total"], rows),
   );
 }

@@ -8,7 +8,8 @@ import { amounts, moment, spelledOut } from "../words.js";
 
 const TONES = { Pending: "warn", Admitted: "good" };
 // An explanation runs a forecast, and the server makes one at a time.
-const REST_MS = 5000;
+const REST_MS = 10_000;
+const UTC_TIME = /\d{4}-\d\d-\d\dT[\d:]{8}Z/g;
 
 export function workloadPage({ parts: [namespace = "", name = ""] }) {
   const body = h("div", { class: "stack" });
@@ -25,6 +26,10 @@ export function workloadPage({ parts: [namespace = "", name = ""] }) {
 function explained({ state, clusterQueue, position, start, lines, holders, advice, eviction }) {
   const fact = (label, value) => h("div", { class: "card tile", "data-key": label }, quiet(label), h("p", {}, value));
   const waits = state === "Pending";
+  const sentence = (line) =>
+    line.trim() === advice?.command ? h("pre", {}, advice.command) : h("p", {}, line.replace(UTC_TIME, moment));
+  const explanation = card("Explanation", null, h("div", { class: "padded prose" }, lines.map(sentence)));
+  const holding = table(["Workload", "Queue", "Holds"], holders.map(holderRow));
   return [
     h(
       "div",
@@ -33,31 +38,10 @@ function explained({ state, clusterQueue, position, start, lines, holders, advic
       fact("Queue", clusterQueue ? h("a", { href: queueLink(clusterQueue) }, clusterQueue) : "None"),
       waits && fact("Position", position ?? "Not in line"),
       (waits || start) && fact(waits ? "Estimated start" : "Started", start ? moment(start) : "No estimate"),
+      eviction && fact("Last eviction", eviction.by ? ["For ", workloadName(eviction.by)] : spelledOut(eviction.reason)),
     ),
-    card("Explanation", null, h("div", { class: "padded prose" }, lines.map((line) => h("p", {}, line)))),
-    advice && adviceCard(advice),
-    eviction &&
-      card(
-        "Last eviction",
-        quiet(eviction.at && moment(eviction.at)),
-        h("div", { class: "padded prose" }, h("p", {}, badge(spelledOut(eviction.reason), "bad"), " ", eviction.message)),
-      ),
-    holders.length > 0 && card("Who holds the room", null, table(["Workload", "Queue", "Holds"], holders.map(holderRow))),
+    holders.length ? h("div", { class: "beside halves" }, explanation, card("Who holds the room", null, holding)) : explanation,
   ];
 }
 
 const holderRow = (holder) => row(keyOf(holder), workloadName(holder), holder.clusterQueue, amounts(holder.holds));
-
-function adviceCard({ summary, command, evicts }) {
-  return card(
-    "The smallest change that lets it in",
-    null,
-    h(
-      "div",
-      { class: "padded prose" },
-      h("p", {}, summary),
-      command && h("pre", {}, command),
-      evicts.length > 0 && h("p", {}, "That would evict ", evicts.map((each, index) => [index > 0 && ", ", workloadName(each)]), "."),
-    ),
-  );
-}

@@ -1,0 +1,49 @@
+"""A real Chromium, whose pages note every error and every request that goes elsewhere."""
+
+import os
+import platform
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from benchmarks.dashboard import CHROMIUM_FLAGS
+
+PATIENCE_MS = 30_000
+
+
+@contextmanager
+def chromium():
+    """Not for a session's fixture: Playwright keeps an event loop running, which breaks async tests."""
+    program = os.environ.get("MUSTER_CHROMIUM") or shutil.which("chromium")
+    if not program:
+        missing = "Chromium is not on PATH. Install it, as .ci/run does, or set MUSTER_CHROMIUM."
+        (pytest.fail if platform.system() == "Linux" else pytest.skip)(missing)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
+
+
+class Tab:
+    """`errors` must be empty at the end, so a test that provokes one takes it out with `forgive`."""
+
+    def __init__(self, page):
+        self.page = page
+        self.errors = []
+        self.requests = []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("console", lambda said: said.type == "error" and self.errors.append(said.text))
+        page.on("pageerror", lambda error: self.errors.append(error.stack))
+        page.on("dialog", lambda dialog: (self.errors.append("a script opened a dialog"), dialog.dismiss()))
+        page.on("request", lambda request: self.requests.append(request))
+
+    def forgive(self, text):
+        self.errors[:] = [error for error in self.errors if text not in error]
+
+    def tab_to(self, locator, key="Tab"):
+        locator.wait_for()
+        for _ in range(60):
+            if locator.evaluate("element => element === document.activeElement"):
+                return
+            self.page.keyboard.press(key)
+        raise AssertionError(f"{key} does not reach {locator}")
