@@ -1,25 +1,19 @@
 """`muster explain`: why a job waits, or was evicted."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from api.kinds import DEFAULT_NAMESPACE
-from cli.inputs import Namespace
+from cli.inputs import Namespace, Output
 from cli.terminal import say
 from crds.kinds import Key
-
-
-class Format(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
 
 
 def explain(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The Workload, or its job as KIND/NAME.")],
     namespace: Namespace = DEFAULT_NAMESPACE,
-    output: Annotated[Format | None, typer.Option("--output", "-o", help="Print the whole answer.")] = None,
+    output: Output = None,
 ) -> None:
     """Say why a job waits, and what would let it in.
 

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
+from typing import cast
 
 from admission.state import State
 from admission.tracked import Tracked
@@ -80,7 +81,7 @@ class LineOrder:
 
     def _place_of(self, record: Tracked) -> Place:
         # Not in sorted order, which would hash every turn.
-        members = dict.items(self._line.batch_of(record).members)
+        members = dict.items(cast(dict[Turn, Tracked], self._line.batch_of(record).members))
         return self._usage[record.local_queue], next(turn for turn, each in members if each is record)
 
     def _positions(self, places: Sequence[Place]) -> list[int]:

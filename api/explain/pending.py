@@ -1,11 +1,12 @@
 """Routes that list a queue's waiting Workloads in order, from the engine that admits them."""
 
+import asyncio
 import heapq
 import time
 from collections import deque
 from collections.abc import Mapping
 from operator import attrgetter
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query
 
@@ -63,13 +64,13 @@ async def pending_in_local_queue(
     return await _answer(backend, caller, local.get("spec", {}).get("clusterQueue", ""), key, offset, limit)
 
 
-def page_of(
-    state: State, queue: str, local_queue: Key | None, offset: int, limit: int
-) -> tuple[int, list[Placed]]:
-    """The total, and a page. Those that are out of line come last."""
-    order = LineOrder(state, queue) if queue in state.catalog.rules else None
-    in_line = order.count(local_queue) if order else 0
-    page: list[Placed] = list(order.page(offset, limit, local_queue)) if order and offset < in_line else []
+class _Waiting(NamedTuple):
+    in_line: int
+    page: list[Placed]
+    out_of_line: list[Tracked]
+
+
+def _waiting_in(state: State, queue: str, local_queue: Key | None, offset: int, limit: int) -> _Waiting:
     outside = [
         each
         for each in state.workloads.values()
@@ -78,10 +79,11 @@ def page_of(
         and obstacle is not DELETED
         and (each.local_queue == local_queue if local_queue else each.queue == queue)
     ]
-    if len(page) < limit:
-        first = heapq.nsmallest(offset + limit - in_line, outside, key=attrgetter("rank"))
-        page += ((None, each) for each in first[max(0, offset - in_line) :])
-    return in_line + len(outside), page
+    if queue not in state.catalog.rules:
+        return _Waiting(0, [], outside)
+    order = LineOrder(state, queue)
+    count = order.count(local_queue)
+    return _Waiting(count, list(order.page(offset, limit, local_queue)) if offset < count else [], outside)
 
 
 def quantities(units: Mapping[str, int]) -> dict[str, str]:
@@ -92,7 +94,13 @@ async def _answer(
     backend: Backend, caller: Caller, queue: str, local_queue: Key | None, offset: int, limit: int
 ) -> PendingPage:
     read = backend.controller.read
-    total, page = await read(lambda engine: page_of(engine.state, queue, local_queue, offset, limit))
+    in_line, page, outside = await read(lambda e: _waiting_in(e.state, queue, local_queue, offset, limit))
+    if outside and len(page) < limit:
+        # A held queue's whole backlog is out of line, and no index keeps it in order.
+        first = await asyncio.to_thread(
+            heapq.nsmallest, offset + limit - in_line, outside, attrgetter("rank")
+        )
+        page += ((None, each) for each in first[max(0, offset - in_line) :])
     seen = {each for each in {record.key.namespace for _, record in page} if await sees(caller, each)}
     reasons = _Reasons(deque(record for _, record in page if record.key.namespace in seen))
     while reasons.unasked:
@@ -104,7 +112,7 @@ async def _answer(
         elif reason := reasons.found.get(record):
             told = Waiting(code=reason.code, message=await redacted(caller, str(reason)))
             items.append(_item(position, record, told))
-    return PendingPage(total=total, items=items)
+    return PendingPage(total=in_line + len(outside), items=items)
 
 
 def _item(position: int | None, record: Tracked, reason: Waiting) -> PendingWorkload:

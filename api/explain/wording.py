@@ -139,7 +139,7 @@ def _time(moment: datetime) -> str:
 
 def _span(seconds: int) -> str:
     """In its two largest units."""
-    parts = []
+    parts: list[str] = []
     for unit, size in _UNITS:
         count, seconds = divmod(seconds, size)
         if count or parts:

@@ -259,14 +259,17 @@ def test_an_eviction_is_told_while_it_stops_waits_and_runs_again(lab):
             "owner": None,
             "clusterQueue": "r",
         }
-        assert limited["lines"][1].endswith("in ClusterQueue r, which is taking back quota that was lent.")
+        assert limited["lines"][1].endswith(
+            "for another team's job in ClusterQueue r, which is taking back quota that was lent."
+        )
         assert "secret" not in json.dumps(limited)
         return whole["eviction"]["at"]
 
     at = told("is being evicted")
     lab.server.report("w", "acknowledge").raise_for_status()
     lab.until_admitted("secret", "rivals")
-    assert at and told("is number 1 of 1") == at
+    assert at
+    assert told("is number 1 of 1") == at
     lab.http.delete(f"{API}/namespaces/rivals/workloads/secret").raise_for_status()
     lab.until_admitted("w")
     assert told("has been running") is None

@@ -290,7 +290,8 @@ def test_a_spent_budget_is_raised_to_the_next_whole_hour():
         world.create(workload("w", gpu=8))
         return world
 
-    assert (world := spent()).reason("w").code == Code.BUDGET_SPENT
+    world = spent()
+    assert world.reason("w").code == Code.BUDGET_SPENT
     findings = advice_in(world)
     assert findings.remedy[0].summary.endswith("from 8 to 21 accelerator-hours")
     assert_admits(world, findings)
