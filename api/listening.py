@@ -37,7 +37,7 @@ class Exposure:
                 "--tls-key, or --insecure if a proxy in front of Muster does the encrypting."
             )
 
-    def listen(self, port: int) -> socket.socket:
+    def listen(self, port: int, flag: str) -> socket.socket:
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
             listener = socket.create_server((self.host, port), family=family)
@@ -45,7 +45,7 @@ class Exposure:
             number = getattr(error, "errno", None) or 0
             reason = os.strerror(number) if number > 0 else "no such address is known"
             raise ServerFailed(
-                f"Cannot listen on {self._address(port)}: {reason}. Choose another --port or host."
+                f"Cannot listen on {self._address(port)}: {reason}. Choose another {flag} or host."
             ) from None
         # Connections inherit this. Without it, each small response waits 40 ms for a delayed acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -30,7 +30,7 @@ def serve_beside(
     backend = Backend(
         store, leader.followers, leader.controller, callers, audit, ledger, leader.configuration, None
     )
-    listener = exposure.listen(port)
+    listener = exposure.listen(port, "--api-port")
     return _serve(backend, listener, exposure, serve_http(backend, listener, exposure))
 
 

@@ -61,7 +61,7 @@ async def embedded_server(
     exposure: Exposure = _ON_LOOPBACK,
 ) -> AsyncIterator[Server]:
     """Serves from when the stored objects are loaded until the block ends."""
-    with exposure.listen(port) as listener, ExitStack() as opened:
+    with exposure.listen(port, "--port") as listener, ExitStack() as opened:
         async with open_sql(folder) as store:
             token = token or stored_token(folder)
             followers = Followers(store)

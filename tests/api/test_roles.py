@@ -1,6 +1,7 @@
 """Every route against every role, and what one team can learn of another."""
 
 import json
+import sqlite3
 from contextlib import ExitStack, closing
 
 import pytest
@@ -212,6 +213,18 @@ def test_the_cluster_sees_a_change_as_the_callers(cluster_teams):
     cluster_teams.plane.kubectl("delete", "--filename=-", stdin=policy)
     entries = cluster_teams.ask("admin", "GET", "/api/v1/audit", params={"who": account}).json()["items"]
     assert {"done", "failed"} <= {each["outcome"] for each in entries}
+
+
+def test_admission_goes_on_while_changes_cannot_be_recorded(cluster_teams):
+    plane, queue = cluster_teams.plane, "/api/v1/clusterqueues/research"
+    with closing(sqlite3.connect(plane.folder / "controller" / "ledger.db")) as database:
+        database.execute("ALTER TABLE audit RENAME TO lost")
+        plane.kubectl("create", "--namespace", OWN, "--filename=-", stdin=json.dumps(gang("meanwhile")))
+        assert cluster_teams.ask("admin", "POST", f"{queue}/hold").status_code == 503
+        assert cluster_teams.ask("admin", "GET", queue).json()["spec"].get("stopPolicy") != "Hold"
+        until(cluster_teams, OWN, "meanwhile", "Admitted")
+        database.execute("ALTER TABLE lost RENAME TO audit")
+    cluster_teams.ask("admin", "DELETE", f"{WORKLOADS}/meanwhile").raise_for_status()
 
 
 def test_a_watch_ends_when_its_role_binding_goes(cluster_teams):

@@ -11,6 +11,10 @@ def whoami(server, token):
     return server.http.get("/api/v1/whoami", headers=bearer(token))
 
 
+def tokens(server):
+    return server.http.get("/api/v1/tokens").raise_for_status().json()["items"]
+
+
 def audit(server, **query):
     return server.http.get("/api/v1/audit", params=query).raise_for_status().json()
 
@@ -42,7 +46,7 @@ def test_revoking_refuses_the_next_request_and_ends_open_streams(server, stream)
         server.submit(gang("afterwards")).raise_for_status()
         assert b"afterwards" not in open_.read()
     assert whoami(server, token).status_code == 401
-    assert "leaver" not in [each["name"] for each in server.items("tokens")]
+    assert "leaver" not in [each["name"] for each in tokens(server)]
 
 
 def test_expiry_ends_a_quiet_watch(server):
@@ -66,10 +70,10 @@ def test_expiry_ends_a_quiet_watch(server):
     ],
 )
 def test_a_bad_order_makes_no_token(server, order, status, named):
-    before = server.items("tokens")
+    before = tokens(server)
     response = server.http.post("/api/v1/tokens", json={"name": "bad", "role": "viewer"} | order)
     assert (response.status_code, named in response.text) == (status, True)
-    assert server.items("tokens") == before
+    assert tokens(server) == before
 
 
 def test_a_name_belongs_to_one_token(server):

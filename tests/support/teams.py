@@ -105,6 +105,7 @@ def cluster_teams(plane_assets):
             with serving_on(plane, own, user=user) as server:
                 tokens = {name: account_token(plane, f"the-{name}", *role) for name, role in ROLES.items()}
                 yield Teams(server, tokens, plane)
+                assert server.process.stop() == 0
 
 
 @pytest.fixture(params=["embedded", pytest.param("cluster", marks=pytest.mark.cluster)])
