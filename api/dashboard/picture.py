@@ -99,14 +99,14 @@ class _Pool(NamedTuple):
 
 
 _NO_FLAVOR = _Scheme(None, {}, (), TpuLabels())
-_Loads = Mapping[str, list[tuple[int, Mapping[str, int]]]]
+_Loads = dict[str, list[tuple[int, Mapping[str, int]]]]
 
 
 def lay_out(glimpse: Glimpse, visible: Collection[str]) -> FleetMap:
     """Gangs outside the `visible` namespaces keep only their ClusterQueue."""
     # Ordered by place, so that the order tells nothing of a hidden name.
     placed = sorted((each for each in glimpse.holders if each.grant.load), key=lambda h: min(h.grant.load))
-    loads = defaultdict(list)
+    loads: _Loads = defaultdict(list)
     for index, holder in enumerate(placed):
         for name, amounts in holder.grant.load.items():
             loads[name].append((index, amounts))

@@ -49,6 +49,11 @@ def test_a_wheel_installed_elsewhere_runs_the_demo_and_prints_the_crds(tmp_path)
     assert str(CHECKOUT) not in run(python, "-c", "import sys; print(*sys.path, sep='\\n')").splitlines()
     assert Path(run(python, "-c", "import cli; print(cli.__file__)").strip()).is_relative_to(packages)
 
+    static = Path("api/dashboard/static")
+    shipped, written = (
+        {f.relative_to(top) for f in (top / static).rglob("*")} for top in (packages, CHECKOUT)
+    )
+    assert shipped == written >= {static / "index.html"}
     assert run(muster, "crds") == render()
     assert "Usage: kubectl-muster" in run(muster.with_name("kubectl-muster"), "--help")
     assert "Admitted speech/transcribe" in run(muster, "demo")

@@ -2,8 +2,18 @@
 
 // Distinct on both the light and the dark ground.
 const PALETTE = [
-  "#5f8af0", "#f0a22e", "#2fae8f", "#e5607a", "#a183e6", "#4cb8e0",
-  "#93b83c", "#e57a3c", "#d36fc0", "#b58f6c", "#4a9bb0", "#d4c03a",
+  "#5f8af0",
+  "#f0a22e",
+  "#2fae8f",
+  "#e5607a",
+  "#a183e6",
+  "#4cb8e0",
+  "#93b83c",
+  "#e57a3c",
+  "#d36fc0",
+  "#b58f6c",
+  "#4a9bb0",
+  "#d4c03a",
 ];
 
 export class Colours {
@@ -11,7 +21,9 @@ export class Colours {
 
   // Newcomers take the colours that are least in use, so neighbours in `keys` differ.
   assign(keys) {
-    const given = new Map(keys.filter((key) => this.#given.has(key)).map((key) => [key, this.#given.get(key)]));
+    const given = new Map(
+      keys.filter((key) => this.#given.has(key)).map((key) => [key, this.#given.get(key)]),
+    );
     const uses = PALETTE.map(() => 0);
     for (const index of given.values()) uses[index] += 1;
     for (const key of keys) {

@@ -36,7 +36,9 @@ export function show(parent, ...children) {
 // For elements that look after themselves, and so must be put in as they are.
 export function hold(parent, elements) {
   for (const child of [...parent.children]) if (!elements.includes(child)) child.remove();
-  elements.forEach((element, index) => element.parentNode || parent.insertBefore(element, parent.children[index]));
+  elements.forEach(
+    (element, index) => element.parentNode || parent.insertBefore(element, parent.children[index]),
+  );
 }
 
 const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;

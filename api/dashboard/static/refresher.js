@@ -36,7 +36,10 @@ export class Refresher {
   #schedule() {
     if (this.#loading || this.#stopped || !this.#wanted) return;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#run(), this.#wanted === "now" ? 0 : this.#readyAt - performance.now());
+    this.#timer = setTimeout(
+      () => this.#run(),
+      this.#wanted === "now" ? 0 : this.#readyAt - performance.now(),
+    );
   }
 
   async #run() {

@@ -55,7 +55,12 @@ export class Shell {
           "div",
           { class: "session" },
           this.#pill,
-          h("span", { class: "who" }, caller.name, caller.role && caller.role !== caller.name && ` (${caller.role})`),
+          h(
+            "span",
+            { class: "who" },
+            caller.name,
+            caller.role && caller.role !== caller.name && ` (${caller.role})`,
+          ),
           themeButton,
           h("button", { type: "button", class: "subtle", onclick: signOut }, "Sign out"),
         ),
@@ -82,7 +87,10 @@ export class Shell {
 
   #openPage() {
     this.#open?.close();
-    const { parts: [name = "quota", ...parts], query } = currentAddress();
+    const {
+      parts: [name = "quota", ...parts],
+      query,
+    } = currentAddress();
     const { make, under = name } = PAGES.get(name) ?? { make: missingPage };
     const trouble = h("div", {}, h("p", { class: "quiet loading" }, "Loading…"));
     const reload = () => refresher.now();
@@ -98,7 +106,10 @@ export class Shell {
     this.#main.replaceChildren(page.head, trouble, page.body);
     document.title = `${page.head.querySelector("h1").textContent} · Muster`;
     const tabs = [...PAGES].filter(([, { tab }]) => tab);
-    show(this.#tabs, tabs.map(([to, { tab }]) => h("a", { href: link([to]), "aria-current": to === under && "page" }, tab)));
+    show(
+      this.#tabs,
+      tabs.map(([to, { tab }]) => h("a", { href: link([to]), "aria-current": to === under && "page" }, tab)),
+    );
     reload();
   }
 

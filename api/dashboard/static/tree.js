@@ -5,7 +5,10 @@ import { badge } from "./widgets.js";
 
 // Every Cohort and ClusterQueue, parents first, each with its `depth`.
 export async function quotaNodes() {
-  const walk = (node, depth) => [{ ...node, depth }, ...node.children.flatMap((child) => walk(child, depth + 1))];
+  const walk = (node, depth) => [
+    { ...node, depth },
+    ...node.children.flatMap((child) => walk(child, depth + 1)),
+  ];
   return (await get("/quota")).roots.flatMap((root) => walk(root, 0));
 }
 

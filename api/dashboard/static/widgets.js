@@ -24,7 +24,8 @@ export const card = (title, aside, ...content) =>
 export const quiet = (...text) => h("span", { class: "quiet" }, text);
 export const badge = (text, tone = "plain") => h("span", { class: `badge ${tone}` }, text);
 export const swatch = (colour) => h("span", { class: "swatch", style: { background: colour } });
-export const options = (pairs) => pairs.map(([value, text]) => h("option", { value, "data-key": value }, text));
+export const options = (pairs) =>
+  pairs.map(([value, text]) => h("option", { value, "data-key": value }, text));
 
 let fields = 0;
 
@@ -50,7 +51,13 @@ export const problem = (error, title = REFUSALS[error.status] ?? "Something went
   notice(
     "bad",
     title,
-    error.errors?.length ? h("ul", {}, error.errors.map((each) => h("li", {}, each))) : error.message,
+    error.errors?.length
+      ? h(
+          "ul",
+          {},
+          error.errors.map((each) => h("li", {}, each)),
+        )
+      : error.message,
   );
 
 // A column's title that starts with ">" is aligned to the right, as are the cells made by `figure`.
@@ -63,11 +70,19 @@ export function table(titles, rows, className) {
 }
 
 export const row = (key, ...cells) =>
-  h("tr", { "data-key": key }, cells.map((cell) => (cell instanceof HTMLTableCellElement ? cell : h("td", {}, cell))));
+  h(
+    "tr",
+    { "data-key": key },
+    cells.map((cell) => (cell instanceof HTMLTableCellElement ? cell : h("td", {}, cell))),
+  );
 
 export const figure = (value, tone) => {
   const none = value === null || value === undefined;
-  return h("td", { class: `figure ${none || String(value) === "0" ? "faint" : (tone ?? "")}` }, none ? "–" : value);
+  return h(
+    "td",
+    { class: `figure ${none || String(value) === "0" ? "faint" : (tone ?? "")}` },
+    none ? "–" : value,
+  );
 };
 
 // Another team's Workload comes with no namespace, and has no page.

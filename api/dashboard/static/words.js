@@ -2,7 +2,12 @@
 
 const SCALES = { n: 1e-9, u: 1e-6, m: 1e-3, k: 1e3, M: 1e6, G: 1e9, T: 1e12, P: 1e15, E: 1e18 };
 const BINARY = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const SPANS = [["d", 86_400], ["h", 3600], ["min", 60], ["s", 1]];
+const SPANS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 const NUMBERS = new Intl.NumberFormat(undefined, { maximumFractionDigits: 2 });
 
 // Close enough to size a bar. What is shown or sent stays the server's exact string.

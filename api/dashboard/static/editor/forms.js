@@ -12,7 +12,8 @@ const pairOf = ({ flavor, resource }) => ({ flavor, resource });
 const standing = (quota) => (quota ? `Owns ${quota.own} and uses ${quota.used}` : "");
 // A cohort that is only named has no object to edit.
 const stored = (nodes) => nodes.filter((node) => node.etag);
-const sharing = (nodes, node, pair) => stored(nodes).filter((other) => other !== node && quotaOf(other, pair));
+const sharing = (nodes, node, pair) =>
+  stored(nodes).filter((other) => other !== node && quotaOf(other, pair));
 
 function setForm(query) {
   const [target, pair] = [holderPicker(query.get("target")), quotaPicker(query.get("pair"))];
@@ -29,17 +30,27 @@ function setForm(query) {
       field("Queue or cohort", target.select),
       field("Resource", pair.select, now),
       field("Nominal quota", inputs.nominalQuota),
-      h("div", { class: "pair" }, field("Borrowing limit", inputs.borrowingLimit), field("Lending limit", inputs.lendingLimit)),
+      h(
+        "div",
+        { class: "pair" },
+        field("Borrowing limit", inputs.borrowingLimit),
+        field("Lending limit", inputs.lendingLimit),
+      ),
     ],
     follow(nodes) {
       target.offer(stored(nodes));
       pair.offer(target.node());
       const quota = pair.quota();
       const subject = `${target.select.value} ${pair.select.value}`;
-      const current = { nominalQuota: quota?.own, borrowingLimit: quota?.borrowingLimit, lendingLimit: quota?.lendingLimit };
+      const current = {
+        nominalQuota: quota?.own,
+        borrowingLimit: quota?.borrowingLimit,
+        lendingLimit: quota?.lendingLimit,
+      };
       for (const [name, input] of Object.entries(inputs)) {
         const value = current[name] ?? "";
-        if ((subject !== filledFor || input.value === filled[name]) && input.value !== value) input.value = value;
+        if ((subject !== filledFor || input.value === filled[name]) && input.value !== value)
+          input.value = value;
         filled[name] = value;
       }
       filledFor = subject;
@@ -48,7 +59,10 @@ function setForm(query) {
     request() {
       const edited = Object.entries(inputs).filter(([name, input]) => input.value.trim() !== filled[name]);
       if (!edited.length) throw new Refusal(422, "These are the present figures. Change one of them first.");
-      const body = { ...pairOf(pair.quota()), ...Object.fromEntries(edited.map(([name, input]) => [name, input.value.trim() || null])) };
+      const body = {
+        ...pairOf(pair.quota()),
+        ...Object.fromEntries(edited.map(([name, input]) => [name, input.value.trim() || null])),
+      };
       const { kind, name } = target.node();
       return { route: path`/${kind.toLowerCase()}s/${name}/quota`, method: "PATCH", body };
     },
@@ -56,11 +70,20 @@ function setForm(query) {
 }
 
 function moveForm(query) {
-  const [from, pair, to] = [holderPicker(query.get("target")), quotaPicker(query.get("pair")), holderPicker()];
+  const [from, pair, to] = [
+    holderPicker(query.get("target")),
+    quotaPicker(query.get("pair")),
+    holderPicker(),
+  ];
   const amount = text({ required: true });
   const [giver, taker] = [h("span", {}), h("span", {})];
   return {
-    fields: [field("From", from.select, giver), field("Resource", pair.select), field("To", to.select, taker), field("Amount", amount)],
+    fields: [
+      field("From", from.select, giver),
+      field("Resource", pair.select),
+      field("To", to.select, taker),
+      field("Amount", amount),
+    ],
     follow(nodes) {
       from.offer(stored(nodes));
       pair.offer(from.node());
@@ -69,7 +92,12 @@ function moveForm(query) {
       taker.textContent = standing(quotaOf(to.node(), pair.select.value)) || "Nobody else has this resource";
     },
     request() {
-      const body = { from: from.select.value, to: to.select.value, ...pairOf(pair.quota()), amount: amount.value.trim() };
+      const body = {
+        from: from.select.value,
+        to: to.select.value,
+        ...pairOf(pair.quota()),
+        amount: amount.value.trim(),
+      };
       return { route: "/quota/moves", method: "POST", body };
     },
   };
@@ -114,7 +142,11 @@ const STOPS = [
   ["drain", "Drain: also evict what runs"],
   ["resume", "Resume: admit again"],
 ];
-const POLICIES = { None: "It is neither held nor drained", Hold: "It is held", HoldAndDrain: "It is drained" };
+const POLICIES = {
+  None: "It is neither held nor drained",
+  Hold: "It is held",
+  HoldAndDrain: "It is drained",
+};
 
 function stopForm(query) {
   const target = holderPicker(query.get("target"));

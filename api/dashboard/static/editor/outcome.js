@@ -12,7 +12,10 @@ function settingsOf({ spec }) {
   for (const flavor of (spec?.resourceGroups ?? []).flatMap((group) => group.flavors)) {
     for (const quota of flavor.resources) {
       for (const name of QUOTA_FIELDS) {
-        settings.set(`${flavor.name} ${unitOf(quota.name)}: ${spelledOut(name)}`, String(quota[name] ?? "no limit"));
+        settings.set(
+          `${flavor.name} ${unitOf(quota.name)}: ${spelledOut(name)}`,
+          String(quota[name] ?? "no limit"),
+        );
       }
     }
   }
@@ -24,12 +27,26 @@ export function differences({ changes, warnings }) {
     const old = settingsOf(before);
     const changed = [...settingsOf(after)].filter(([setting, value]) => value !== old.get(setting));
     return changed.map(([setting, value]) =>
-      row(`${kind} ${name} ${setting}`, h("b", {}, name), setting, [quiet(old.get(setting), " → "), h("b", {}, value)]),
+      row(`${kind} ${name} ${setting}`, h("b", {}, name), setting, [
+        quiet(old.get(setting), " → "),
+        h("b", {}, value),
+      ]),
     );
   });
   return [
-    rows.length ? table(["Name", "Setting", "Change"], rows) : h("p", { class: "padded" }, "No setting changes."),
-    warnings.length > 0 && h("div", { class: "padded" }, notice("warn", "Note", warnings.map((each) => h("p", {}, each)))),
+    rows.length
+      ? table(["Name", "Setting", "Change"], rows)
+      : h("p", { class: "padded" }, "No setting changes."),
+    warnings.length > 0 &&
+      h(
+        "div",
+        { class: "padded" },
+        notice(
+          "warn",
+          "Note",
+          warnings.map((each) => h("p", {}, each)),
+        ),
+      ),
   ];
 }
 

@@ -25,7 +25,10 @@ export function holderPicker(first, none) {
     node: () => nodes.find((node) => referenceOf(node) === select.value),
     offer(offered) {
       nodes = offered.toSorted((a, b) => isQueue(b) - isQueue(a) || a.name.localeCompare(b.name));
-      const entries = nodes.map((node) => [referenceOf(node), isQueue(node) ? node.name : `${node.name} (cohort)`]);
+      const entries = nodes.map((node) => [
+        referenceOf(node),
+        isQueue(node) ? node.name : `${node.name} (cohort)`,
+      ]);
       fill(none ? [["", none], ...entries] : entries);
     },
   };

@@ -24,7 +24,14 @@ export class Preview {
   clear() {
     this.#turn += 1;
     if (this.#writing) return;
-    this.#show("Preview", null, empty("Nothing to preview yet", "A preview shows who would be admitted and evicted. It changes nothing."));
+    this.#show(
+      "Preview",
+      null,
+      empty(
+        "Nothing to preview yet",
+        "A preview shows who would be admitted and evicted. It changes nothing.",
+      ),
+    );
   }
 
   async start(describe) {
@@ -37,13 +44,19 @@ export class Preview {
       const result = await call(route, { ...request, query: { dryRun: true } });
       if (turn === this.#turn) this.#offer(route, request, result);
     } catch (error) {
-      if (turn === this.#turn) this.#show("Preview", null, inset(problem(error, "This change cannot be made")));
+      if (turn === this.#turn)
+        this.#show("Preview", null, inset(problem(error, "This change cannot be made")));
     }
   }
 
   #offer(route, request, result) {
     const evictions = result.effects.evicted.length;
-    const apply = () => this.#apply(route, request, result.changes.map((change) => change.etag));
+    const apply = () =>
+      this.#apply(
+        route,
+        request,
+        result.changes.map((change) => change.etag),
+      );
     const discard = () => {
       this.clear();
       this.element.focus();
@@ -56,7 +69,11 @@ export class Preview {
       h(
         "div",
         { class: "foot controls" },
-        h("button", { type: "button", class: evictions ? "danger" : "primary", onclick: apply }, evictions ? `Apply and evict ${counted(evictions, "Workload")}` : "Apply"),
+        h(
+          "button",
+          { type: "button", class: evictions ? "danger" : "primary", onclick: apply },
+          evictions ? `Apply and evict ${counted(evictions, "Workload")}` : "Apply",
+        ),
         h("button", { type: "button", onclick: discard }, "Discard"),
       ),
     );
@@ -67,7 +84,10 @@ export class Preview {
     this.#show("Preview", null, empty("Applying…"));
     this.element.focus();
     try {
-      const result = await call(route, { ...request, headers: etags.length ? { "If-Match": etags.join(", ") } : {} });
+      const result = await call(route, {
+        ...request,
+        headers: etags.length ? { "If-Match": etags.join(", ") } : {},
+      });
       this.#show("Result", null, inset(notice("good", "Applied")), differences(result));
     } catch (error) {
       this.#show("Result", null, inset(failure(error)));
@@ -78,12 +98,24 @@ export class Preview {
   }
 
   #show(title, aside, ...content) {
-    show(this.element, h("div", { class: "card-head" }, h("h2", {}, title), aside), h("div", { "aria-live": "polite" }, content));
+    show(
+      this.element,
+      h("div", { class: "card-head" }, h("h2", {}, title), aside),
+      h("div", { "aria-live": "polite" }, content),
+    );
   }
 }
 
 function failure(error) {
-  if (error.status === 412) return notice("bad", "Not applied", "Someone has changed this quota since your preview. Preview it again.");
+  if (error.status === 412)
+    return notice(
+      "bad",
+      "Not applied",
+      "Someone has changed this quota since your preview. Preview it again.",
+    );
   const unknown = error.status === 0 || error.status >= 500;
-  return problem(error, unknown ? "It may have been applied: look at the quota before you try again" : "Not applied");
+  return problem(
+    error,
+    unknown ? "It may have been applied: look at the quota before you try again" : "Not applied",
+  );
 }

@@ -23,14 +23,20 @@ export function cellSize(nodes) {
 export function arrange(domains, least, room) {
   const mostColumns = Math.max(1, Math.floor((room - 2 * PADDING) / (least.width + least.gap)));
   const columnsOf = ({ nodes: { length } }) => {
-    const squarish = Math.max(2 ** Math.round(Math.log2(Math.sqrt(length))), Math.ceil(LABEL_WIDTH / least.width));
+    const squarish = Math.max(
+      2 ** Math.round(Math.log2(Math.sqrt(length))),
+      Math.ceil(LABEL_WIDTH / least.width),
+    );
     return Math.min(domains.length > 1 ? squarish : length, mostColumns);
   };
   const cell = widened(least, columnsOf(domains[0]), room);
   const [stepX, stepY] = [cell.width + cell.gap, cell.height + cell.gap];
   let [x, y, rowHeight] = [0, 0, 0];
   for (const domain of domains) {
-    const columns = Math.min(columnsOf(domain), Math.max(1, Math.floor((room - 2 * PADDING + cell.gap) / stepX)));
+    const columns = Math.min(
+      columnsOf(domain),
+      Math.max(1, Math.floor((room - 2 * PADDING + cell.gap) / stepX)),
+    );
     const top = domain.label ? LABEL_HEIGHT : PADDING;
     const width = widthOf(cell, columns);
     const height = Math.ceil(domain.nodes.length / columns) * stepY - cell.gap + top + PADDING;
@@ -57,7 +63,8 @@ function widened(cell, columns, room) {
 }
 
 export function nodeAt(domains, x, y) {
-  const holds = ({ box }) => x >= box.x - 1 && x <= box.x + box.width + 1 && y >= box.y - 1 && y <= box.y + box.height + 1;
+  const holds = ({ box }) =>
+    x >= box.x - 1 && x <= box.x + box.width + 1 && y >= box.y - 1 && y <= box.y + box.height + 1;
   return domains.find(holds)?.nodes.find(holds);
 }
 

@@ -13,7 +13,13 @@ function unpackPool({ flavor, resources, levels, domains }, gangs) {
   const countsDevices = resources[0] !== "cpu";
   const scale = countsDevices ? 1 : 1000;
   const unit = resources.map((resource) => unitOf(resource)).join(" and ");
-  const pool = { key: [flavor, ...resources, ...levels].join(" "), flavor, unit, countsDevices, levels: levels.map(lastPart) };
+  const pool = {
+    key: [flavor, ...resources, ...levels].join(" "),
+    flavor,
+    unit,
+    countsDevices,
+    levels: levels.map(lastPart),
+  };
   pool.domains = domains.map(({ path, names, states, capacity, used, held }) => {
     const domain = { path, label: path.join(" › ") };
     domain.nodes = names.map((name, index) => ({

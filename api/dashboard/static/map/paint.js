@@ -16,7 +16,12 @@ export function paint(canvas, pool, width, height, look) {
   Object.assign(canvas, { width: Math.round(width * density), height: Math.round(height * density) });
   canvas.style.height = `${height}px`;
   const style = getComputedStyle(canvas);
-  const inks = Object.fromEntries(["sunken", "idle", "other", "quiet", "bad", "card"].map((name) => [name, style.getPropertyValue(`--${name}`)]));
+  const inks = Object.fromEntries(
+    ["sunken", "idle", "other", "quiet", "bad", "card"].map((name) => [
+      name,
+      style.getPropertyValue(`--${name}`),
+    ]),
+  );
   const pen = canvas.getContext("2d");
   pen.scale(density, density);
   pen.font = `11px ${style.fontFamily}`;

@@ -10,16 +10,32 @@ export function nodePanel(node, colourOf) {
   if (!node) return quiet("Point at a node to see what is on it.");
   const { pool, domain, held } = node;
   const others = node.used - held.reduce((sum, { amount }) => sum + amount, 0);
-  const line = (key, colour, name, amount) => h("li", { "data-key": key }, swatch(colour), name, h("small", {}, number(amount)));
+  const line = (key, colour, name, amount) =>
+    h("li", { "data-key": key }, swatch(colour), name, h("small", {}, number(amount)));
   return [
-    h("h2", { class: "name" }, node.name, " ", node.state !== "Ready" && badge(spelledOut(node.state), "bad")),
-    h("p", { class: "quiet name" }, pool.levels.map((level, index) => `${level} ${domain.path[index]}`).join(", ")),
+    h(
+      "h2",
+      { class: "name" },
+      node.name,
+      " ",
+      node.state !== "Ready" && badge(spelledOut(node.state), "bad"),
+    ),
+    h(
+      "p",
+      { class: "quiet name" },
+      pool.levels.map((level, index) => `${level} ${domain.path[index]}`).join(", "),
+    ),
     h("p", {}, `${number(node.used)} of ${number(node.capacity)} ${pool.unit} in use`),
     h(
       "ul",
       { class: "entries" },
       held.map(({ gang, amount }) =>
-        line(gang.key, colourOf(gang), h("span", {}, workloadName(gang), " ", gang.stopping && badge("Stopping", "bad")), amount),
+        line(
+          gang.key,
+          colourOf(gang),
+          h("span", {}, workloadName(gang), " ", gang.stopping && badge("Stopping", "bad")),
+          amount,
+        ),
       ),
       others > 1e-6 && line("others", "var(--other)", h("span", {}, "Other pods"), others),
     ),
@@ -45,7 +61,8 @@ export function legend(entries, picked, pick) {
   const sign = (look, name) => h("span", {}, h("i", { class: `swatch ${look}` }), name);
   return [
     h("ul", { class: "entries", "aria-label": "Legend" }, buttons),
-    entries.length > shown.length && h("p", { class: "quiet" }, `And ${number(entries.length - shown.length)} smaller.`),
+    entries.length > shown.length &&
+      h("p", { class: "quiet" }, `${number(entries.length - shown.length)} more; find them by name.`),
     h(
       "div",
       { class: "legend" },

@@ -16,7 +16,12 @@ export class PoolView {
   #choose;
   #last = null;
 
-  element = h("section", { class: "card" }, this.#title, h("div", { class: "pool" }, this.#canvas, this.#cursor));
+  element = h(
+    "section",
+    { class: "card" },
+    this.#title,
+    h("div", { class: "pool" }, this.#canvas, this.#cursor),
+  );
 
   // `choose` is told the node that the user picks, and `hover` the one under the mouse.
   constructor(choose, hover) {
@@ -48,7 +53,12 @@ export class PoolView {
     if (this.#cursor.hidden) return;
     this.#last = node.name;
     const { x, y, width, height } = node.box;
-    Object.assign(this.#cursor.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
+    Object.assign(this.#cursor.style, {
+      left: `${x}px`,
+      top: `${y}px`,
+      width: `${width}px`,
+      height: `${height}px`,
+    });
   }
 
   #place() {

@@ -36,7 +36,12 @@ export function editorPage({ query, caller, reload }) {
   }
 
   const actions = [...FORMS].map(([value, { title }]) =>
-    h("label", {}, h("input", { type: "radio", name: "action", value, checked: value === action }), h("span", {}, title)),
+    h(
+      "label",
+      {},
+      h("input", { type: "radio", name: "action", value, checked: value === action }),
+      h("span", {}, title),
+    ),
   );
   const editor = h(
     "div",
@@ -62,7 +67,11 @@ export function editorPage({ query, caller, reload }) {
       forms.get(action).follow(nodes);
       editor.hidden = !mayTry || !nodes.length;
       const refusal = mayTry ? "Your role may not allow these changes" : "You may not change quota";
-      show(remarks, !caller.administers && notice("warn", refusal, "Ask an administrator."), !nodes.length && empty("No queues yet"));
+      show(
+        remarks,
+        !caller.administers && notice("warn", refusal, "Ask an administrator."),
+        !nodes.length && empty("No queues yet"),
+      );
       show(grants, grantsCard(items, mayTry && end));
     },
   };
@@ -78,9 +87,24 @@ function grantsCard(grants, end) {
       moment(grant.until),
       grant.reason,
       grant.by,
-      end && h("button", { type: "button", "aria-label": `End the grant to ${grant.clusterQueue}`, onclick: () => end(grant) }, "End…"),
+      end &&
+        h(
+          "button",
+          {
+            type: "button",
+            "aria-label": `End the grant to ${grant.clusterQueue}`,
+            onclick: () => end(grant),
+          },
+          "End…",
+        ),
     ),
   );
   const titles = ["Queue", "Amount", "Taken from", "Until", "Reason", "By", end ? "Change" : ""];
-  return card("Grants in force", null, rows.length ? table(titles, rows) : empty("No grants", "A grant raises a queue's quota until a set time."));
+  return card(
+    "Grants in force",
+    null,
+    rows.length
+      ? table(titles, rows)
+      : empty("No grants", "A grant raises a queue's quota until a set time."),
+  );
 }

@@ -10,11 +10,24 @@ import { PoolView } from "../map/pool-view.js";
 import { empty, heading, keyOf, notice, options } from "../widgets.js";
 import { counted } from "../words.js";
 
-const KEYS = "In a map, the arrow keys move between nodes, Page Up and Page Down between racks, and Enter opens the job.";
+const KEYS =
+  "In a map, the arrow keys move between nodes, Page Up and Page Down between racks, and Enter opens the job.";
 
 export function mapPage() {
-  const search = h("input", { type: "search", placeholder: "Find a job, queue or node", "aria-label": "Find a job, queue or node", oninput: draw });
-  const by = h("select", { "aria-label": "Colour by", onchange: () => pick(null) }, options([["gang", "Colour by gang"], ["queue", "Colour by queue"]]));
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a job, queue or node",
+    "aria-label": "Find a job, queue or node",
+    oninput: draw,
+  });
+  const by = h(
+    "select",
+    { "aria-label": "Colour by", onchange: () => pick(null) },
+    options([
+      ["gang", "Colour by gang"],
+      ["queue", "Colour by queue"],
+    ]),
+  );
   const remarks = h("div", { class: "stack" });
   const pools = h("div", { class: "stack" });
   const details = h("section", { class: "card padded node", "aria-label": "Node", "aria-live": "polite" });
@@ -62,7 +75,9 @@ export function mapPage() {
     const wanted = search.value.trim().toLowerCase();
     const named = (gang) => keyOf(gang).includes(wanted) || gang.clusterQueue.includes(wanted);
     const placed = (node) => `${node.name} ${node.domain.label}`.toLowerCase().includes(wanted);
-    const standsOut = picked ? (_, gang) => gang && groupOf(gang) === picked : wanted && ((node, gang) => placed(node) || (gang && named(gang)));
+    const standsOut = picked
+      ? (_, gang) => gang && groupOf(gang) === picked
+      : wanted && ((node, gang) => placed(node) || (gang && named(gang)));
 
     for (const gone of views.keys()) if (!fleet.pools.some((pool) => pool.key === gone)) views.delete(gone);
     for (const pool of fleet.pools) if (!views.has(pool.key)) views.set(pool.key, makeView());
@@ -79,14 +94,16 @@ export function mapPage() {
     const entries = new Map();
     for (const gang of gangs) {
       const group = groupOf(gang);
-      const name = by.value === "queue" ? group : gang.namespace ? gang.key : `${gang.name} in ${gang.clusterQueue}`;
+      const name =
+        by.value === "queue" ? group : gang.namespace ? gang.key : `${gang.name} in ${gang.clusterQueue}`;
       if (!entries.has(group)) entries.set(group, { key: group, name, colour: colourOf(gang), nodes: 0 });
       entries.get(group).nodes += gang.nodes;
     }
     return [...entries.values()].sort((a, b) => b.nodes - a.nodes);
   }
 
-  for (const change of ["resize", "themechange"]) window.addEventListener(change, draw, { signal: closed.signal });
+  for (const change of ["resize", "themechange"])
+    window.addEventListener(change, draw, { signal: closed.signal });
   return {
     head: heading("Map", "Each bar is a node, filled by the gangs on it.", by, search),
     body: h("div", { class: "beside narrow-last" }, h("div", { class: "stack" }, pools, remarks), side),
@@ -97,7 +114,11 @@ export function mapPage() {
         remarks,
         !fleet.pools.length && empty("No nodes", "Without a cluster, apply Node manifests to see them here."),
         fleet.unplaced > 0 &&
-          notice("plain", `Not on the map: ${counted(fleet.unplaced, "Workload")}`, "Muster picks nodes only in flavors that have a Topology."),
+          notice(
+            "plain",
+            `Not on the map: ${counted(fleet.unplaced, "Workload")}`,
+            "Muster picks nodes only in flavors that have a Topology.",
+          ),
       );
       draw();
     },

@@ -4,7 +4,19 @@ import { link, queueLink, workloadLink } from "../address.js";
 import { get, path } from "../api.js";
 import { h, show } from "../dom.js";
 import { isQueue, quotaNodes, referenceOf, stateBadge } from "../tree.js";
-import { badge, card, empty, figure, heading, keyOf, notice, quiet, row, table, workloadName } from "../widgets.js";
+import {
+  badge,
+  card,
+  empty,
+  figure,
+  heading,
+  keyOf,
+  notice,
+  quiet,
+  row,
+  table,
+  workloadName,
+} from "../widgets.js";
 import { age, amounts, clock, counted, number, spelledOut } from "../words.js";
 
 const PAGE = 25;
@@ -14,7 +26,12 @@ const STUCK = /^(Invalid|Exceeds|NoMatching|NamespaceNot)/;
 const EVENT_TONES = { Admitted: "good", Evicted: "bad" };
 
 export function queuesPage({ parts: [named], caller, events, reload }) {
-  const search = h("input", { type: "search", placeholder: "Find a queue", "aria-label": "Find a queue", oninput: drawList });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a queue",
+    "aria-label": "Find a queue",
+    oninput: drawList,
+  });
   const list = h("nav", { class: "choices", "aria-label": "Queues" });
   const detail = h("div", { class: "stack" });
   const side = h("div", { class: "card", hidden: true }, h("div", { class: "padded" }, search), list);
@@ -24,15 +41,21 @@ export function queuesPage({ parts: [named], caller, events, reload }) {
 
   function drawList() {
     const found = queues.filter((queue) => queue.name.includes(search.value.trim().toLowerCase()));
-    const entries = found.slice(0, MOST_QUEUES).map((queue) =>
-      h(
-        "a",
-        { href: queueLink(queue.name), "data-key": queue.name, "aria-current": queue.name === chosen && "true" },
-        h("span", { class: "name" }, queue.name),
-        stateBadge(queue),
-        h("small", {}, `${number(queue.pending)} waiting`),
-      ),
-    );
+    const entries = found
+      .slice(0, MOST_QUEUES)
+      .map((queue) =>
+        h(
+          "a",
+          {
+            href: queueLink(queue.name),
+            "data-key": queue.name,
+            "aria-current": queue.name === chosen && "true",
+          },
+          h("span", { class: "name" }, queue.name),
+          stateBadge(queue),
+          h("small", {}, `${number(queue.pending)} waiting`),
+        ),
+      );
     show(list, entries, found.length > MOST_QUEUES && quiet("There are more; find them by name."));
   }
 
@@ -58,7 +81,12 @@ export function queuesPage({ parts: [named], caller, events, reload }) {
       !queue.active && notice("warn", `${queue.name} admits nothing`, queue.message),
       waitingCard(queue, line, offset, turnTo, caller),
       runningCard(queue, running.items),
-      events.length > 0 && card("Latest events", quiet("In all queues"), table(["Time", "Event", "Workload", "Queue"], events.map(eventRow))),
+      events.length > 0 &&
+        card(
+          "Latest events",
+          quiet("In all queues"),
+          table(["Time", "Event", "Workload", "Queue"], events.map(eventRow)),
+        ),
     );
   }
 
@@ -76,7 +104,13 @@ function noneIfForbidden(error) {
 
 function lookUpForm() {
   const label = "Workload, as namespace/name";
-  const key = h("input", { required: true, pattern: "\\s*([^\\/\\s]+\\/)?[^\\/\\s]+\\s*", placeholder: "namespace/name", "aria-label": label, title: label });
+  const key = h("input", {
+    required: true,
+    pattern: "\\s*([^\\/\\s]+\\/)?[^\\/\\s]+\\s*",
+    placeholder: "namespace/name",
+    "aria-label": label,
+    title: label,
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     const [name, namespace = "default"] = key.value.trim().split("/").reverse();
@@ -101,12 +135,23 @@ function waitingCard(queue, { total, items }, offset, turnTo, caller) {
   );
   // Not `disabled`, which would drop the focus on reaching the last page.
   const turn = (text, to, possible) =>
-    h("button", { type: "button", "aria-disabled": String(!possible), onclick: () => possible && turnTo(to) }, text);
+    h(
+      "button",
+      { type: "button", "aria-disabled": String(!possible), onclick: () => possible && turnTo(to) },
+      text,
+    );
   const manage = link(["edit"], { action: "stop", target: referenceOf(queue) });
   return card(
     `Waiting in ${queue.name}`,
-    h("div", { class: "controls" }, quiet(counted(total, "Workload")), caller.administers && h("a", { href: manage }, "Hold, drain or resume")),
-    total ? table([">#", "Workload", ">Priority", ">Waited", "Reason"], rows, "line") : empty("Nothing is waiting"),
+    h(
+      "div",
+      { class: "controls" },
+      quiet(counted(total, "Workload")),
+      caller.administers && h("a", { href: manage }, "Hold, drain or resume"),
+    ),
+    total
+      ? table([">#", "Workload", ">Priority", ">Waited", "Reason"], rows, "line")
+      : empty("Nothing is waiting"),
     total > PAGE &&
       h(
         "div",

@@ -16,7 +16,12 @@ const NOTES =
 const UNBOUNDED_SHARE = 2 ** 62;
 
 export function quotaPage({ caller }) {
-  const search = h("input", { type: "search", placeholder: "Find a queue", "aria-label": "Find a queue", oninput: draw });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a queue",
+    "aria-label": "Find a queue",
+    oninput: draw,
+  });
   const everything = h("input", { type: "checkbox", onchange: draw });
   const body = h("div", { class: "stack" });
   let nodes = null;
@@ -24,7 +29,10 @@ export function quotaPage({ caller }) {
   function draw() {
     if (!nodes) return;
     if (!nodes.length) {
-      return show(body, empty("No queues yet", "Make some with ", h("code", {}, "muster apply -f FILE"), "."));
+      return show(
+        body,
+        empty("No queues yet", "Make some with ", h("code", {}, "muster apply -f FILE"), "."),
+      );
     }
     const pairs = pairsIn(nodes);
     const accelerators = pairs.filter((pair) => pair.accelerator);
@@ -32,7 +40,9 @@ export function quotaPage({ caller }) {
     const wanted = search.value.trim().toLowerCase();
     const found = nodes.filter((node) => node.name.includes(wanted));
     const cards = chosen.map((pair) => treeCard(pair, found, caller)).filter(Boolean);
-    const bare = found.filter((node) => isQueue(node) && !chosen.some((pair) => quotaOf(node, pairKey(pair))));
+    const bare = found.filter(
+      (node) => isQueue(node) && !chosen.some((pair) => quotaOf(node, pairKey(pair))),
+    );
     show(
       body,
       tiles(nodes, accelerators),
@@ -60,25 +70,44 @@ export function quotaPage({ caller }) {
 
 function pairsIn(nodes) {
   const pairs = new Map(nodes.flatMap((node) => node.resources).map((quota) => [pairKey(quota), quota]));
-  return [...pairs.values()].sort((a, b) => b.accelerator - a.accelerator || pairKey(a).localeCompare(pairKey(b)));
+  return [...pairs.values()].sort(
+    (a, b) => b.accelerator - a.accelerator || pairKey(a).localeCompare(pairKey(b)),
+  );
 }
 
 function tiles(nodes, accelerators) {
   const roots = nodes.filter((node) => node.depth === 0);
   const total = (of) => roots.reduce((sum, root) => sum + of(root), 0);
   const tile = (label, value, ...more) =>
-    h("div", { class: "card tile", "data-key": label }, quiet(label), h("p", {}, h("b", {}, number(value)), more));
+    h(
+      "div",
+      { class: "card tile", "data-key": label },
+      quiet(label),
+      h("p", {}, h("b", {}, number(value)), more),
+    );
   const inUse = accelerators.slice(0, MOST_TILES).map((pair) => {
-    const [used, owned] = ["used", "owned"].map((part) => total((root) => sizeOf(quotaOf(root, pairKey(pair))?.[part])));
+    const [used, owned] = ["used", "owned"].map((part) =>
+      total((root) => sizeOf(quotaOf(root, pairKey(pair))?.[part])),
+    );
     const percent = owned > 0 && ` · ${Math.round((100 * used) / owned)}%`;
-    return tile(`${pair.flavor} ${unitOf(pair.resource)} in use`, used, quiet(` of ${number(owned)}`, percent));
+    return tile(
+      `${pair.flavor} ${unitOf(pair.resource)} in use`,
+      used,
+      quiet(` of ${number(owned)}`, percent),
+    );
   });
   return h(
     "div",
     { class: "tiles" },
     inUse,
-    tile("Workloads running", total((root) => root.admitted)),
-    tile("Workloads waiting", total((root) => root.pending)),
+    tile(
+      "Workloads running",
+      total((root) => root.admitted),
+    ),
+    tile(
+      "Workloads waiting",
+      total((root) => root.pending),
+    ),
   );
 }
 
@@ -89,28 +118,47 @@ function treeCard(pair, nodes, caller) {
   // On a cohort's scale, each of many queues would be a sliver.
   const scale = members.reduce((most, [node, quota]) => Math.max(most, isQueue(node) ? extent(quota) : 0), 0);
   const shares = members.some(([node]) => node.share !== null);
-  const rows = members.slice(0, MOST_ROWS).map(([node, quota]) =>
-    row(
-      referenceOf(node),
-      nameCell(node),
-      h("td", { class: isQueue(node) ? "bar-cell" : "bar-cell of-cohort" }, bar(quota, isQueue(node) ? scale : extent(quota))),
-      figure(quota.owned),
-      figure(quota.used),
-      figure(quota.borrowed, "borrowed"),
-      figure(quota.lent, "lent"),
-      ...(shares ? [figure(node.depth ? shareOf(node) : null)] : []),
-      figure(number(node.admitted)),
-      figure(number(node.pending)),
-      ...(caller.administers ? [editCell(node, quota)] : []),
-    ),
+  const rows = members
+    .slice(0, MOST_ROWS)
+    .map(([node, quota]) =>
+      row(
+        referenceOf(node),
+        nameCell(node),
+        h(
+          "td",
+          { class: isQueue(node) ? "bar-cell" : "bar-cell of-cohort" },
+          bar(quota, isQueue(node) ? scale : extent(quota)),
+        ),
+        figure(quota.owned),
+        figure(quota.used),
+        figure(quota.borrowed, "borrowed"),
+        figure(quota.lent, "lent"),
+        ...(shares ? [figure(node.depth ? shareOf(node) : null)] : []),
+        figure(number(node.admitted)),
+        figure(number(node.pending)),
+        ...(caller.administers ? [editCell(node, quota)] : []),
+      ),
+    );
+  const titles = [
+    "Name",
+    "Quota",
+    ">Owned",
+    ">Used",
+    ">Borrowed",
+    ">Lent",
+    shares && ">Share",
+    ">Running",
+    ">Waiting",
+  ];
+  const legend = Object.entries(PARTS).map(([part, name]) =>
+    h("span", {}, h("i", { class: `swatch ${part}` }), name),
   );
-  const titles = ["Name", "Quota", ">Owned", ">Used", ">Borrowed", ">Lent", shares && ">Share", ">Running", ">Waiting"];
-  const legend = Object.entries(PARTS).map(([part, name]) => h("span", {}, h("i", { class: `swatch ${part}` }), name));
   return card(
     `${pair.flavor} ${unitOf(pair.resource)}`,
     h("div", { class: "legend" }, legend),
     table([...titles, caller.administers && ">Change"].filter(Boolean), rows, "tree"),
-    members.length > MOST_ROWS && h("p", { class: "foot quiet" }, `${number(members.length - MOST_ROWS)} more; find them by name.`),
+    members.length > MOST_ROWS &&
+      h("p", { class: "foot quiet" }, `${number(members.length - MOST_ROWS)} more; find them by name.`),
   );
 }
 
@@ -118,7 +166,11 @@ function nameCell(node) {
   const name = isQueue(node) ? h("a", { href: queueLink(node.name) }, node.name) : h("b", {}, node.name);
   return h(
     "th",
-    { scope: "row", title: node.message || null, style: { paddingLeft: `${16 + 18 * Math.min(node.depth, 8)}px` } },
+    {
+      scope: "row",
+      title: node.message || null,
+      style: { paddingLeft: `${16 + 18 * Math.min(node.depth, 8)}px` },
+    },
     name,
     !isQueue(node) && h("small", {}, " cohort"),
     " ",
@@ -129,7 +181,7 @@ function nameCell(node) {
 function editCell(node, quota) {
   const href = link(["edit"], { target: referenceOf(node), pair: pairKey(quota) });
   const label = `Edit ${quota.flavor} ${unitOf(quota.resource)} of ${node.name}`;
-  return figure((isQueue(node) || sizeOf(quota.own) > 0) ? h("a", { href, "aria-label": label }, "Edit") : "");
+  return figure(isQueue(node) || sizeOf(quota.own) > 0 ? h("a", { href, "aria-label": label }, "Edit") : "");
 }
 
 const shareOf = ({ share }) => (share >= UNBOUNDED_SHARE ? "∞" : share === null ? null : number(share));
@@ -146,8 +198,15 @@ function bar(quota, scale) {
 }
 
 function otherQueues(queues) {
-  const rows = queues.slice(0, MOST_ROWS).map((node) =>
-    row(node.name, nameCell({ ...node, depth: 0 }), figure(number(node.admitted)), figure(number(node.pending))),
-  );
+  const rows = queues
+    .slice(0, MOST_ROWS)
+    .map((node) =>
+      row(
+        node.name,
+        nameCell({ ...node, depth: 0 }),
+        figure(number(node.admitted)),
+        figure(number(node.pending)),
+      ),
+    );
   return table(["Name", ">Running", ">Waiting"], rows);
 }

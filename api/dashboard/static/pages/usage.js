@@ -27,7 +27,14 @@ export function usagePage({ reload }) {
     reload();
   };
   const period = h("select", { "aria-label": "Period", onchange: choose }, options(PERIODS));
-  const by = h("select", { "aria-label": "Group by", onchange: reload }, options([["queue", "By queue"], ["namespace", "By namespace"]]));
+  const by = h(
+    "select",
+    { "aria-label": "Group by", onchange: reload },
+    options([
+      ["queue", "By queue"],
+      ["namespace", "By namespace"],
+    ]),
+  );
   const failure = h("div", {});
   const plots = h("div", { class: "stack" });
   const totals = h("div", {});
@@ -44,10 +51,15 @@ export function usagePage({ reload }) {
 
   async function load() {
     const { step, query } = range();
-    const [answer, report] = await Promise.all([get("/usage/series", { ...query, step }), get("/usage", query)]);
+    const [answer, report] = await Promise.all([
+      get("/usage/series", { ...query, step }),
+      get("/usage", query),
+    ]);
     if (!settled && answer.series.length) {
       // A young ledger would fill only the edge of a day's chart.
-      const first = answer.series[0].values.findIndex((_, at) => answer.series.some(({ values }) => values[at]));
+      const first = answer.series[0].values.findIndex((_, at) =>
+        answer.series.some(({ values }) => values[at]),
+      );
       const [fitting] = PERIODS.find(([seconds]) => seconds >= period.value - first * step) ?? [Infinity];
       if (fitting < period.value) {
         period.value = fitting;
@@ -82,7 +94,13 @@ export function usagePage({ reload }) {
   }
 
   return {
-    head: heading("Usage", "From the ledger of every run.", by, period, h("button", { type: "button", onclick: download }, "Download CSV")),
+    head: heading(
+      "Usage",
+      "From the ledger of every run.",
+      by,
+      period,
+      h("button", { type: "button", onclick: download }, "Download CSV"),
+    ),
     body: h("div", { class: "stack" }, failure, plots, totals),
     restMs: 3000,
     pollMs: 5000,
@@ -94,7 +112,10 @@ export function usagePage({ reload }) {
 function largest(series) {
   const total = ({ values }) => values.reduce((sum, value) => sum + value, 0);
   const ranked = series.toSorted((a, b) => total(b) - total(a));
-  const [kept, rest] = [ranked.slice(0, MOST_SERIES).sort((a, b) => a.name.localeCompare(b.name)), ranked.slice(MOST_SERIES)];
+  const [kept, rest] = [
+    ranked.slice(0, MOST_SERIES).sort((a, b) => a.name.localeCompare(b.name)),
+    ranked.slice(MOST_SERIES),
+  ];
   if (!rest.length) return kept;
   const values = rest[0].values.map((_, step) => rest.reduce((sum, each) => sum + each.values[step], 0));
   return [...kept, { name: `${rest.length} more`, colour: "var(--other)", values }];
@@ -103,16 +124,19 @@ function largest(series) {
 function totalsCard({ by, items }) {
   const hours = (seconds, tone) => figure(seconds && HOURS.format(seconds / HOUR), tone);
   const total = (item) => item.ownedSeconds + item.borrowedSeconds;
-  const rows = items.toSorted((a, b) => total(b) - total(a)).slice(0, MOST_ROWS).map((item) =>
-    row(
-      `${item.name} ${item.flavor} ${item.resource}`,
-      item.name,
-      `${item.flavor} ${unitOf(item.resource)}`,
-      hours(item.ownedSeconds),
-      hours(item.borrowedSeconds, "borrowed"),
-      hours(total(item)),
-    ),
-  );
+  const rows = items
+    .toSorted((a, b) => total(b) - total(a))
+    .slice(0, MOST_ROWS)
+    .map((item) =>
+      row(
+        `${item.name} ${item.flavor} ${item.resource}`,
+        item.name,
+        `${item.flavor} ${unitOf(item.resource)}`,
+        hours(item.ownedSeconds),
+        hours(item.borrowedSeconds, "borrowed"),
+        hours(total(item)),
+      ),
+    );
   return card(
     "Accelerator-hours",
     items.length > MOST_ROWS && quiet(`The ${MOST_ROWS} largest; the CSV has all`),

@@ -24,10 +24,13 @@ export function workloadPage({ parts: [namespace = "", name = ""] }) {
 }
 
 function explained({ state, clusterQueue, position, start, lines, holders, advice, eviction }) {
-  const fact = (label, value) => h("div", { class: "card tile", "data-key": label }, quiet(label), h("p", {}, value));
+  const fact = (label, value) =>
+    h("div", { class: "card tile", "data-key": label }, quiet(label), h("p", {}, value));
   const waits = state === "Pending";
   const sentence = (line) =>
-    line.trim() === advice?.command ? h("pre", {}, advice.command) : h("p", {}, line.replace(UTC_TIME, moment));
+    line.trim() === advice?.command
+      ? h("pre", {}, advice.command)
+      : h("p", {}, line.replace(UTC_TIME, moment));
   const explanation = card("Explanation", null, h("div", { class: "padded prose" }, lines.map(sentence)));
   const holding = table(["Workload", "Queue", "Holds"], holders.map(holderRow));
   return [
@@ -38,10 +41,17 @@ function explained({ state, clusterQueue, position, start, lines, holders, advic
       fact("Queue", clusterQueue ? h("a", { href: queueLink(clusterQueue) }, clusterQueue) : "None"),
       waits && fact("Position", position ?? "Not in line"),
       (waits || start) && fact(waits ? "Estimated start" : "Started", start ? moment(start) : "No estimate"),
-      eviction && fact("Last eviction", eviction.by ? ["For ", workloadName(eviction.by)] : spelledOut(eviction.reason)),
+      eviction &&
+        fact(
+          "Last eviction",
+          eviction.by ? ["For ", workloadName(eviction.by)] : spelledOut(eviction.reason),
+        ),
     ),
-    holders.length ? h("div", { class: "beside halves" }, explanation, card("Who holds the room", null, holding)) : explanation,
+    holders.length
+      ? h("div", { class: "beside halves" }, explanation, card("Who holds the room", null, holding))
+      : explanation,
   ];
 }
 
-const holderRow = (holder) => row(keyOf(holder), workloadName(holder), holder.clusterQueue, amounts(holder.holds));
+const holderRow = (holder) =>
+  row(keyOf(holder), workloadName(holder), holder.clusterQueue, amounts(holder.holds));

@@ -33,7 +33,14 @@ export class Chart {
       onblur: () => this.#moveTo(null),
       onkeydown: (event) => {
         const at = this.#step ?? this.#steps - 1;
-        const to = { ArrowLeft: at - 1, ArrowRight: at + 1, PageUp: at - 10, PageDown: at + 10, Home: 0, End: Infinity }[event.key];
+        const to = {
+          ArrowLeft: at - 1,
+          ArrowRight: at + 1,
+          PageUp: at - 10,
+          PageDown: at + 10,
+          Home: 0,
+          End: Infinity,
+        }[event.key];
         if (to === undefined || event.altKey) return;
         event.preventDefault();
         this.#moveTo(to);
@@ -67,19 +74,43 @@ export class Chart {
     const times = Array.from({ length: TIME_LABELS }, (_, index) => index / (TIME_LABELS - 1));
     show(
       this.#plot,
-      ticks.map((tick) => h("div", { class: "level", style: { bottom: percent(tick, ticks.at(-1)) } }, h("span", {}, number(tick)))),
-      svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none" }, layers.map((layer) => area(layer, ticks.at(-1)))),
-      h("div", { class: "times" }, times.map((part) => h("span", {}, timeLabel(since + part * steps * stepMs, steps * stepMs)))),
+      ticks.map((tick) =>
+        h(
+          "div",
+          { class: "level", style: { bottom: percent(tick, ticks.at(-1)) } },
+          h("span", {}, number(tick)),
+        ),
+      ),
+      svg(
+        "svg",
+        { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none" },
+        layers.map((layer) => area(layer, ticks.at(-1))),
+      ),
+      h(
+        "div",
+        { class: "times" },
+        times.map((part) => h("span", {}, timeLabel(since + part * steps * stepMs, steps * stepMs))),
+      ),
       this.#step !== null && h("div", { class: "needle", style: { left: percent(at + 0.5, steps) } }),
     );
-    const line = (colour, name, value) => h("li", {}, swatch(colour), h("span", {}, name), h("b", {}, number(value)));
+    const line = (colour, name, value) =>
+      h("li", {}, swatch(colour), h("span", {}, name), h("b", {}, number(value)));
     const when = moment(since + at * stepMs);
     show(
       this.#readout,
       h("p", { class: "quiet" }, when),
-      h("ul", { class: "entries" }, series.toReversed().map(({ colour, name, values }) => line(colour, name, values[at])), line("none", "Total", heights[at])),
+      h(
+        "ul",
+        { class: "entries" },
+        series.toReversed().map(({ colour, name, values }) => line(colour, name, values[at])),
+        line("none", "Total", heights[at]),
+      ),
     );
-    const spoken = { "aria-valuemax": steps - 1, "aria-valuenow": at, "aria-valuetext": `${when}: ${number(heights[at])}` };
+    const spoken = {
+      "aria-valuemax": steps - 1,
+      "aria-valuenow": at,
+      "aria-valuetext": `${when}: ${number(heights[at])}`,
+    };
     for (const [name, value] of Object.entries(spoken)) this.#plot.setAttribute(name, value);
   }
 }
@@ -88,7 +119,9 @@ export class Chart {
 function area({ colour, floor, roof }, top) {
   const edge = (heights) =>
     heights.flatMap((height, index) =>
-      [index, index + 1].map((x) => `${((x * WIDTH) / heights.length).toFixed(1)},${(HEIGHT * (1 - height / top)).toFixed(1)}`),
+      [index, index + 1].map(
+        (x) => `${((x * WIDTH) / heights.length).toFixed(1)},${(HEIGHT * (1 - height / top)).toFixed(1)}`,
+      ),
     );
   return svg("polygon", { fill: colour, points: [...edge(roof), ...edge(floor).reverse()].join(" ") });
 }
@@ -101,6 +134,9 @@ function ticksUpTo(most) {
 }
 
 function timeLabel(time, periodMs) {
-  const style = periodMs > 2 * DAY_MS ? { month: "short", day: "numeric" } : { timeStyle: periodMs > 600_000 ? "short" : "medium" };
+  const style =
+    periodMs > 2 * DAY_MS
+      ? { month: "short", day: "numeric" }
+      : { timeStyle: periodMs > 600_000 ? "short" : "medium" };
   return new Date(time).toLocaleString(undefined, style);
 }
