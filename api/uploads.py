@@ -9,6 +9,7 @@ from starlette.datastructures import UploadFile
 
 from api.kinds import DEFAULT_NAMESPACE, WRITABLE
 from api.schemas import object_of
+from crds.documents import AliasBudget
 from crds.errors import InvalidInput, Problem
 from crds.kinds import NODE, WORKLOAD, Body, Kind
 from crds.manifests import Manifest, read_manifests, validate
@@ -59,7 +60,9 @@ async def files_of(request: Request) -> list[tuple[str, bytes]]:
 
 
 def read_all(files: list[tuple[str, bytes]]) -> list[Manifest]:
-    manifests = [manifest for found in _each(files, _read) for manifest in found]
+    budget = AliasBudget()
+    read = _each(files, lambda file: read_manifests(file[1], file[0], budget))
+    manifests = [manifest for found in read for manifest in found]
     if not manifests:
         names = ", ".join(name for name, _ in files)
         fix = "send at least one YAML or JSON manifest"
@@ -95,11 +98,6 @@ def addressed(manifest: Manifest, wanted: str, *path: str) -> Manifest:
 
 def validate_all(manifests: list[Manifest]) -> list[Manifest]:
     return _each(manifests, lambda manifest: validate(_prepared(manifest)))
-
-
-def _read(file: tuple[str, bytes]) -> list[Manifest]:
-    name, content = file
-    return read_manifests(content, name)
 
 
 def _each(inputs: Iterable[Input], step: Callable[[Input], Output]) -> list[Output]:

@@ -4,6 +4,7 @@ import codecs
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -15,7 +16,7 @@ from crds.errors import InvalidInput, Problem, child, shown
 from crds.kinds import Body
 
 MAX_DEPTH = 64
-_ALIAS_BUDGET = 500_000
+MOST_ALIASED_VALUES = 500_000
 _LONGEST_NUMBER = 40
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MARKS = (
@@ -34,9 +35,18 @@ _RESOLVER: Any = Resolver()
 _CONSTRUCTOR = SafeConstructor()
 
 
-def read_documents(data: bytes, source: str) -> tuple[list[Any], list[Problem]]:
+@dataclass(slots=True)
+class AliasBudget:
+    """The values that aliases may yet expand to. Files that come together share one."""
+
+    left: int = MOST_ALIASED_VALUES
+
+
+def read_documents(
+    data: bytes, source: str, budget: AliasBudget | None = None
+) -> tuple[list[Any], list[Problem]]:
     """The non-empty documents that could be read, and what is wrong with the text."""
-    reader = _Reader(source)
+    reader = _Reader(source, budget or AliasBudget())
     try:
         reader.read(_decode(data, source))
     except InvalidInput as error:
@@ -59,10 +69,13 @@ def _decode(data: bytes, source: str) -> str:
 
 
 def _exact(text: str) -> float | str:
-    """A float where that loses nothing, else the text, which a quantity reads exactly."""
+    """A number where that loses nothing, else the text, which a quantity reads exactly."""
     try:
         number = float(text)
-        return number if math.isfinite(number) and Decimal(repr(number)) == Decimal(text) else text
+        if not math.isfinite(number) or Decimal(repr(number)) != Decimal(text):
+            return text
+        # kubectl takes 8.0 for a count too.
+        return int(number) if number.is_integer() and abs(number) < 2**53 else number
     except (ValueError, ArithmeticError):
         return text
 
@@ -94,19 +107,19 @@ class _Reader:
     """Builds values from parser events, because PyYAML's own loader keeps the last of two equal
     keys, expands aliases without limit and overflows the stack on deep nesting."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, budget: AliasBudget) -> None:
         self.documents: list[Any] = []
         self.problems: list[Problem] = []
         self._source = source
         self._events: Iterator[Any] = iter(())
         self._anchors: dict[str, Any] = {}
-        self._budget = _ALIAS_BUDGET
+        self._sizes: dict[int, tuple[int, object]] = {}
+        self._budget = budget
 
     def read(self, text: str) -> None:
         if text.lstrip().startswith(("{", "[")) and (values := _json_stream(text)) is not None:
-            self._budget += len(text)
             for value in values:
-                self._keep(self._copy(value, "", 0))
+                self._keep(self._copy(value))
             return
         self._events = yaml.parse(text, _PARSER)
         document = None
@@ -114,9 +127,10 @@ class _Reader:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
                     self._anchors.clear()
+                    self._sizes.clear()
                     document = self._value(next(self._events), "", 0)
                 elif isinstance(event, yaml.DocumentEndEvent):
-                    self._keep(document)
+                    self._keep(self._copy(document) if self._sizes else document)
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error, text) from None
         except yaml.YAMLError as error:
@@ -129,9 +143,7 @@ class _Reader:
     def _value(self, event: Any, path: str, depth: int) -> Any:
         self._check_depth(depth)
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise self._stop(path, f"*{event.anchor} refers to nothing", "define the anchor above it")
-            return self._copy(self._anchors[event.anchor], path, depth)
+            return self._aliased(event.anchor, path)
         if event.tag not in (None, "!", f"{_TAG}str", f"{_TAG}map", f"{_TAG}seq"):
             raise self._stop(path, f"the tag {shown(event.tag)} is not supported", "write a plain value")
         value: Any
@@ -171,15 +183,31 @@ class _Reader:
                 body[key] = value
         return inherited | body
 
-    def _copy(self, value: Any, path: str, depth: int) -> Any:
+    def _aliased(self, anchor: str, path: str) -> Any:
+        """Shared until the document ends, so that one which is too large is refused before it is built."""
+        if anchor not in self._anchors:
+            raise self._stop(path, f"*{anchor} refers to nothing", "define the anchor above it")
+        self._budget.left -= self._size(self._anchors[anchor])
+        if self._budget.left < 0:
+            problem = f"aliases expand to too much data, over {MOST_ALIASED_VALUES:,} values"
+            raise self._stop(path, problem, "use fewer, or send the objects in several requests")
+        return self._anchors[anchor]
+
+    def _size(self, value: Any) -> int:
+        if not isinstance(value, dict | list):
+            return 1 + (len(value) // 32 if isinstance(value, str) else 0)
+        if id(value) not in self._sizes:
+            parts = [*value, *value.values()] if isinstance(value, dict) else value
+            # The value is kept too, or another could be given its id.
+            self._sizes[id(value)] = 1 + sum(map(self._size, parts)), value
+        return self._sizes[id(value)][0]
+
+    def _copy(self, value: Any, depth: int = 0) -> Any:
         self._check_depth(depth)
-        self._budget -= 1 + (len(value) // 32 if isinstance(value, str) else 0)
-        if self._budget < 0:
-            raise self._stop(path, "aliases expand to too much data", "use fewer, or split the file")
         if isinstance(value, dict):
-            return {self._copy(k, path, depth): self._copy(v, path, depth + 1) for k, v in value.items()}
+            return {key: self._copy(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._copy(item, path, depth + 1) for item in value]
+            return [self._copy(item, depth + 1) for item in value]
         return value
 
     def _check_depth(self, depth: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from crds import kinds
 from crds.conversion import V1BETA2, converted
-from crds.documents import read_documents
+from crds.documents import AliasBudget, read_documents
 from crds.errors import InvalidInput, Problem, shown
 from crds.explain import nearest
 from crds.fields import AnnotationKey, DnsLabel, LabelKey, LabelValue, Name
@@ -45,9 +45,9 @@ class Manifest:
         return replace(problem, source=self.source, document=self.document, subject=subject)
 
 
-def read_manifests(data: bytes, source: str) -> list[Manifest]:
+def read_manifests(data: bytes, source: str, budget: AliasBudget | None = None) -> list[Manifest]:
     """The objects in a YAML or JSON file, in v1beta2 but not yet validated. Raises InvalidInput."""
-    documents, problems = read_documents(data, source)
+    documents, problems = read_documents(data, source, budget)
     manifests = []
     for number, document in enumerate(documents, start=1):
         for path, given in _objects(document, ""):

@@ -135,3 +135,9 @@ def test_kueues_own_example_applies_unchanged_and_admits(shared, tmp_path):
             "submit", "job", "-q", "user-queue", "--cpu", "9", "--memory", "36Gi", "--wait"
         )
         assert "admitted on default-flavor" in submitted.stdout
+
+
+def test_the_files_of_a_request_share_one_limit_on_aliases(server):
+    wide = "a: &a [" + "x, " * 1000 + "]\nb: [" + "*a, " * 300 + "]\n"
+    errors = server.apply(("first.yaml", wide), ("second.yaml", wide)).json()["errors"]
+    assert [each["file"] for each in errors if "aliases" in each["problem"]] == ["second.yaml"]

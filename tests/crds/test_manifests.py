@@ -72,6 +72,13 @@ def test_the_way_a_file_was_saved_makes_no_difference(data):
     assert load(data) == load(CLEAN)
 
 
+def test_a_whole_number_may_have_a_point():
+    (stored,) = load(
+        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: a}, value: 8.0}"
+    )
+    assert repr(stored["value"]) == "8"
+
+
 def test_a_long_number_keeps_every_digit():
     (stored,) = load(CLEAN.replace('"0.1"', "9007199254740993.5"))
     assert (
@@ -103,6 +110,10 @@ BAD = {
     "a control character": ("a: b\x07", "remove that character"),
     "a Python tag": ("a: !!python/name:os.getcwd", "is not supported"),
     "an alias bomb": (BOMB, "aliases expand to too much data"),
+    "aliases that nest": (
+        "a0: &a0 []\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(99)),
+        "64 deep",
+    ),
     "an alias of itself": ("a: &a [*a]", "*a refers to nothing"),
     "deep YAML": ("a: " + "[" * 100_000, "nest"),
     "deep JSON": ('{"a":' * 200 + "1" + "}" * 200, "nested more than 64 deep"),
