@@ -25,20 +25,25 @@ def chromium():
 
 
 class Tab:
-    """`errors` must be empty at the end, so a test that provokes one takes it out with `forgive`."""
+    """`errors` must be empty at the end, so a test that provokes one names it with `forgive`."""
 
     def __init__(self, page):
         self.page = page
-        self.errors = []
+        self._errors = []
+        self._forgiven = []
         self.requests = []
         page.set_default_timeout(PATIENCE_MS)
-        page.on("console", lambda said: said.type == "error" and self.errors.append(said.text))
-        page.on("pageerror", lambda error: self.errors.append(error.stack))
-        page.on("dialog", lambda dialog: (self.errors.append("a script opened a dialog"), dialog.dismiss()))
+        page.on("console", lambda said: said.type == "error" and self._errors.append(said.text))
+        page.on("pageerror", lambda error: self._errors.append(error.stack))
+        page.on("dialog", lambda dialog: (self._errors.append("a script opened a dialog"), dialog.dismiss()))
         page.on("request", lambda request: self.requests.append(request))
 
     def forgive(self, text):
-        self.errors[:] = [error for error in self.errors if text not in error]
+        self._forgiven.append(text)
+
+    @property
+    def errors(self):
+        return [error for error in self._errors if not any(text in error for text in self._forgiven)]
 
     def tab_to(self, locator, key="Tab"):
         locator.wait_for()

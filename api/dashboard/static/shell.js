@@ -102,7 +102,7 @@ export class Shell {
       refresher.stop();
       page.close?.();
     };
-    this.#open = { refresher, close };
+    this.#open = { refresher, trouble, close };
     this.#main.replaceChildren(page.head, trouble, page.body);
     document.title = `${page.head.querySelector("h1").textContent} · Muster`;
     const tabs = [...PAGES].filter(([, { tab }]) => tab);
@@ -147,6 +147,7 @@ export class Shell {
 
   #setState(state) {
     if (state === "disconnected" && this.#state === state) return;
+    if (state === "disconnected") show(this.#open.trouble);
     this.#state = state;
     this.#pill.className = `connection ${state}`;
     this.#pill.textContent = STATES[state];
