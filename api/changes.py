@@ -11,7 +11,7 @@ from fastapi import Depends, Header, HTTPException, Query
 from pydantic import Field
 
 from api.access.callers import Caller, Need, UsesCaller, demand
-from api.access.sight import redacted_effects
+from api.access.sight import redacted_body, redacted_effects
 from api.answers import Answer
 from api.backend import Backend, UsesBackend
 from api.edits import Edit, etag_of, etags_in, store_edit
@@ -20,6 +20,7 @@ from api.forecast_process import compute
 from api.packed import without_managed_fields
 from controller.stores.port import Conflict
 from crds.kinds import WORKLOAD, Body
+from crds.merge_patch import merged
 from simulator.forecast import forecast_change
 from simulator.forecast_answers import Effects
 
@@ -61,7 +62,7 @@ class Change:
         """`write` stores the edits in place of the plain way, and adds each to its list once it is stored."""
         await self.check(edits, needs)
         if self.dry_run:
-            changes = [_changed(edit, edit.before) for edit in edits]
+            changes = [await self._changed(edit, edit.before) for edit in edits]
             effects = await self.preview(edits)
             return ChangeResult(dry_run=True, changes=changes, effects=effects, warnings=list(warnings))
         async with self.backend.audit.recording(self.caller.name, action, edits) as stored:
@@ -72,7 +73,7 @@ class Change:
         # The watch brings changes in order, so the last of a large apply vouches for the rest.
         for edit in [each for each in stored if each.kind == WORKLOAD][-1:]:
             await self.backend.workloads.catch_up_with(edit)
-        changes = [_changed(edit, edit.after) for edit in stored]
+        changes = [await self._changed(edit, edit.after) for edit in stored]
         return ChangeResult(dry_run=False, changes=changes, warnings=list(warnings))
 
     async def check(self, edits: Sequence[Edit], needs: Sequence[Need] | None = None) -> None:
@@ -120,14 +121,15 @@ class Change:
                 raise
             raise HTTPException(HTTPStatus.PRECONDITION_FAILED, str(conflict)) from None
 
+    async def _changed(self, edit: Edit, current: Body | None) -> Changed:
+        before, after = await self._shown(edit.before), await self._shown(edit.after)
+        etag = etag_of(current) if current else None
+        return Changed(kind=edit.kind.name, **edit.key._asdict(), before=before, after=after, etag=etag)
 
-def _changed(edit: Edit, current: Body | None) -> Changed:
-    before, after = (
-        body and {field: part for field, part in without_managed_fields(body).items() if field != "status"}
-        for body in (edit.before, edit.after)
-    )
-    etag = etag_of(current) if current else None
-    return Changed(kind=edit.kind.name, **edit.key._asdict(), before=before, after=after, etag=etag)
+    async def _shown(self, body: Body | None) -> Body | None:
+        if body is None:
+            return None
+        return await redacted_body(self.caller, merged(without_managed_fields(body), {"status": None}))
 
 
 async def _change(

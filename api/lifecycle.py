@@ -144,6 +144,8 @@ async def _report(
         await change.check([edit], needs)
         return edit, patch
 
+    edit, patch = await decided()
+
     async def write(stored: list[Edit]) -> None:
         nonlocal edit, patch
         for _ in range(_WRITE_ATTEMPTS):
@@ -157,7 +159,6 @@ async def _report(
             edit, patch = await decided()
         raise HTTPException(HTTPStatus.CONFLICT, f"Workload {key} keeps changing. Try again.")
 
-    edit, patch = await decided()
     result = await change.make(action, [edit] if patch else [], write=write, needs=needs)
     if change.dry_run:
         return result

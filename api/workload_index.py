@@ -13,6 +13,7 @@ from sortedcontainers import SortedKeyList
 
 from admission.conditions import ADMITTED, EVICTED, FINISHED
 from api.edits import Edit
+from api.label_index import LabelIndex
 from api.packed import Packed, PackedBodies, Packer, unpacked
 from api.selectors import Requirement
 from controller.follower import Followers
@@ -30,6 +31,7 @@ _STATES: tuple[tuple[str, State], ...] = (
 # A Workload changes several times in quick succession, and only the last of them need be packed.
 _MOST_UNPACKED = 256
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 1024, 16_384
+_MOST_SORTED = 4096
 _SECONDS_PER_TURN = 0.025
 _PATIENCE_SECONDS = 5.0
 
@@ -59,7 +61,7 @@ class WorkloadIndex:
         self._entries: dict[Key, Entry] = {}
         self._order: SortedKeyList[Entry, Key] = SortedKeyList(key=attrgetter("key"))
         self._unpacked: dict[Key, Body] = {}
-        self._packer = Packer()
+        self._packer, self._labels = Packer(), LabelIndex()
         self._cluster_queues: dict[Key, str] = {}
         self._follower.subscribe(self._on_workload)
         followers.of(LOCAL_QUEUE).subscribe(self._on_local_queue)
@@ -86,6 +88,10 @@ class WorkloadIndex:
     async def select(self, namespace: str, after: Key, wanted: Filter) -> AsyncIterator[list[Entry]]:
         """The matches after a key, a stretch at a time. An empty namespace stands for all."""
         after, stretch, began = max(after, Key(namespace, "")), _SHORTEST_STRETCH, time.monotonic()
+        if (keys := self._few_with_labels(wanted.selector)) is not None:
+            keys = sorted(key for key in keys if key > after and namespace in ("", key.namespace))
+            yield self._matching([self._entries[key] for key in keys], wanted)
+            return
         while True:
             self._pack_all()
             start = self._order.bisect_key_right(after)
@@ -135,6 +141,12 @@ class WorkloadIndex:
             pause = min(2 * pause, 0.02)
         return True
 
+    def _few_with_labels(self, selector: Sequence[Requirement]) -> list[Key] | None:
+        """A value that few Workloads have would take a look at them all. A common one soon fills a page."""
+        self._pack_all()
+        found = (self._labels.having(t.key, t.values, _MOST_SORTED) for t in selector if t.operator == "In")
+        return next((keys for keys in found if keys is not None), None)
+
     def _matching(self, entries: list[Entry], wanted: Filter) -> list[Entry]:
         if wanted.state:
             entries = [each for each in entries if each.state == wanted.state]
@@ -160,6 +172,7 @@ class WorkloadIndex:
             self._unpacked.pop(key, None)
             if entry := self._entries.pop(key, None):
                 self._order.remove(entry)
+                self._labels.relabel(key, entry.labels, {})
             return
         self._unpacked[key] = change.body
         if len(self._unpacked) > _MOST_UNPACKED:
@@ -180,8 +193,9 @@ class WorkloadIndex:
         status = body.get("status") or {}
         true = {each["type"]: each for each in status.get("conditions") or () if each["status"] == "True"}
         state: State = next((state for condition, state in _STATES if condition in true), "pending")
+        old = self._entries.get(key)
         entry = Entry(
-            key=Key(intern(key.namespace), key.name),
+            key=old.key if old else Key(intern(key.namespace), key.name),
             queue=intern((body.get("spec") or {}).get("queueName") or ""),
             reserved_in=intern((status.get("admission") or {}).get("clusterQueue") or ""),
             state=state,
@@ -189,7 +203,8 @@ class WorkloadIndex:
             labels=_shared_labels(tuple((body["metadata"].get("labels") or {}).items())),
             packed=self._packer.pack(body, (state, len(status), len(body["metadata"]))),
         )
-        if old := self._entries.pop(key, None):
+        self._labels.relabel(entry.key, old.labels if old else {}, entry.labels)
+        if old:
             self._order.remove(old)
         self._entries[entry.key] = entry
         self._order.add(entry)

@@ -143,7 +143,7 @@ class _Reader:
     def _value(self, event: Any, path: str, depth: int) -> Any:
         self._check_depth(depth)
         if isinstance(event, yaml.AliasEvent):
-            return self._aliased(event.anchor, path)
+            return self._aliased(event.anchor or "", path)
         if event.tag not in (None, "!", f"{_TAG}str", f"{_TAG}map", f"{_TAG}seq"):
             raise self._stop(path, f"the tag {shown(event.tag)} is not supported", "write a plain value")
         value: Any

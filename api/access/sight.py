@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from api.access.callers import Caller, Need
+from crds.gang_annotations import PODS_TO_STOP
 from crds.kinds import WORKLOAD, Body
+from crds.merge_patch import merged
 from simulator.forecast_answers import Effects, Named
 
 HIDDEN = "(another team's)"
@@ -35,6 +37,8 @@ async def redacted_body(caller: Caller, body: Body) -> Body:
         return body
     shown = {field: body[field] for field in ("status", "message") if field in body}
     cleaned: Body = await _redacted_messages(caller, shown)
+    if order := (body.get("metadata", {}).get("annotations") or {}).get(PODS_TO_STOP):
+        body = merged(body, {"metadata": {"annotations": {PODS_TO_STOP: await redacted(caller, order)}}})
     return body | cleaned
 
 

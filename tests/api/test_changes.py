@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crds import labels
+from crds.gang_annotations import PODS_TO_STOP
 from crds.kinds import JOB
 from crds.merge_patch import merged
+from tests.support.access import bearer, issue_token
 from tests.support.frameworks import manifest, template
 from tests.support.jobs import condition
 from tests.support.server import eventually, gang, holds, serving, serving_quickstart
@@ -214,3 +216,16 @@ def test_a_priority_that_cannot_be_given_changes_nothing(server, order, status):
     running(server, gang("w"))
     assert server.report("w", "priority", **order).status_code == status
     assert "priority" not in server.workload("w")["spec"]
+
+
+def test_an_order_to_stop_pods_does_not_name_another_teams_preemptor(server):
+    order = {PODS_TO_STOP: '{"message": "Preempted to make room for Workload rivals/secret"}'}
+    submitted(server, merged(gang("w"), {"metadata": {"annotations": order}}))
+    team, path = bearer(issue_token(server, "team", "submitter", "default")), f"{IN_DEFAULT}/workloads"
+    for answer in (
+        server.http.get(path, headers=team),
+        server.http.get(f"{path}/w", headers=team),
+        server.http.post(f"{path}/w/priority", json={"priority": 1}, headers=team),
+    ):
+        assert "make room for" in answer.text
+        assert "secret" not in answer.text

@@ -82,6 +82,24 @@ def test_a_filter_leaves_only_what_matches(stocked, path, query, names):
     assert (found, metadata["continue"]) == (names, None)
 
 
+def test_a_selector_follows_labels_as_they_change(stocked):
+    def label(name, value):
+        body = placed(gang(name, pods=5), "default", colour=value)
+        stocked.http.put(f"/api/v1/namespaces/default/workloads/{name}", json=body).raise_for_status()
+
+    def having(value):
+        return page(stocked, labelSelector=f"colour={value}")[0]
+
+    for name in "yx":
+        label(name, "red")
+    assert having("red") == ["x", "y"]
+    label("x", "blue")
+    assert (having("red"), having("blue")) == (["y"], ["x"])
+    for name in "xy":
+        stocked.http.delete(f"/api/v1/namespaces/default/workloads/{name}").raise_for_status()
+    assert (having("red"), having("blue")) == ([], [])
+
+
 def test_other_kinds_are_paged_too(stocked):
     first, metadata = page(stocked, "nodes", limit=3)
     rest, _ = page(stocked, "nodes", **{"continue": metadata["continue"]})
