@@ -21,6 +21,11 @@ class Books:
     def __init__(self, forest: Forest) -> None:
         self.now = Usage(forest)
         self.settled = Usage(forest)
+        self._usages = {
+            Layer.NOW: [self.now],
+            Layer.SETTLED: [self.settled],
+            Layer.BOTH: [self.now, self.settled],
+        }
         self.cluster = Cluster()
         self.charged: defaultdict[str, dict[Tracked, None]] = defaultdict(dict)
         self.leaving: dict[Tracked, None] = {}
@@ -32,10 +37,14 @@ class Books:
 
     def set_charge(self, record: Tracked, charge: Charge) -> None:
         before, record.charge = record.charge, charge
-        for layer, old, new in zip((Layer.NOW, Layer.SETTLED), before, charge, strict=True):
-            if old is not new:
-                self.post(old, layer, -1)
-                self.post(new, layer, 1)
+        if before.now is before.settled and charge.now is charge.settled:
+            self.post(before.now, Layer.BOTH, -1)
+            self.post(charge.now, Layer.BOTH, 1)
+        else:
+            for layer, old, new in zip((Layer.NOW, Layer.SETTLED), before, charge, strict=True):
+                if old is not new:
+                    self.post(old, layer, -1)
+                    self.post(new, layer, 1)
         if held := before.now or before.settled:
             del self.charged[held.queue][record]
         if held := charge.now or charge.settled:
@@ -45,10 +54,12 @@ class Books:
         else:
             self.leaving.pop(record, None)
 
-    def post(self, grant: Grant | None, layer: Layer, sign: int) -> None:
+    def post(self, grant: Grant | None, layers: Layer, sign: int) -> None:
         if grant:
-            (self.now if layer == Layer.NOW else self.settled).add(grant.queue, grant.usage, sign)
-            (self.cluster.charge if sign > 0 else self.cluster.release)(grant.load, layer)
+            for usage in self._usages[layers]:
+                usage.add(grant.queue, grant.usage, sign)
+            if grant.load:
+                (self.cluster.charge if sign > 0 else self.cluster.release)(grant.load, layers)
 
     def supposing_on_nodes(self, spots: Collection[Spot], layers: Layer) -> AbstractContextManager[None]:
         return self.supposing_load(load_on_nodes(spots), layers) if spots else nullcontext()
@@ -74,12 +85,14 @@ class Books:
                 self.set_charge(record, charge)
 
     def available(self, queue: QuotaNode, pair: Pair) -> int:
-        return min(self.now.available(queue, pair), self.settled.available(queue, pair))
+        return max(0, min(self.now.headroom(queue, pair)[0], self.settled.headroom(queue, pair)[0]))
 
     def fits(self, queue: QuotaNode, amounts: Amounts, layers: Layer) -> bool:
-        if Layer.NOW in layers and not self.now.fits(queue, amounts):
-            return False
-        return Layer.SETTLED not in layers or self.settled.fits(queue, amounts)
+        for usage in self._usages[layers]:
+            for pair, amount in amounts.items():
+                if amount > 0 and amount > usage.headroom(queue, pair)[0]:
+                    return False
+        return True
 
     def has_room_for(self, queue: QuotaNode, grant: Grant, layers: Layer) -> bool:
         return self.fits(queue, grant.usage, layers) and self.cluster.has_room_for(grant.load, layers)

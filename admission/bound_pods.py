@@ -110,7 +110,9 @@ class BoundPods:
         return self._workloads.get(workload) if workload else None
 
     def recount_pods_of(self, workload: Key) -> bool:
-        freed = [self._recount(pod) for pod in self._of_workload.get(workload, {}).values()]
+        if workload not in self._of_workload:
+            return False
+        freed = [self._recount(pod) for pod in self._of_workload[workload].values()]
         return any(freed)
 
     def _recount(self, pod: BoundPod) -> bool:

@@ -43,7 +43,9 @@ class Catalog:
         self.priority_classes = self._shelf(kinds.WORKLOAD_PRIORITY_CLASS, WorkloadPriorityClass)
         self.runtime_classes = self._shelf(kinds.RUNTIME_CLASS, RuntimeClass)
         self._namespaces = self._shelf(kinds.NAMESPACE, Namespace)
-        self._by_namespace: defaultdict[tuple[Kind, str], dict[str, Resource]] = defaultdict(dict)
+        self._by_namespace: defaultdict[Kind, dict[str, dict[str, Resource]]] = defaultdict(dict)
+        self._local_queues = self._shelves(kinds.LOCAL_QUEUE, LocalQueue)
+        self._limit_ranges = self._shelves(kinds.LIMIT_RANGE, LimitRange)
         self.problems: dict[tuple[Kind, Key], str] = {}
         self.forest = Forest()
         self.rules: dict[str, QueueRules] = {}
@@ -52,9 +54,14 @@ class Catalog:
     def _shelf(self, kind: Kind, _model: type[R]) -> dict[str, R]:
         return cast(dict[str, R], self._by_name[kind])
 
+    def _shelves(self, kind: Kind, _model: type[R]) -> dict[str, dict[str, R]]:
+        return cast(dict[str, dict[str, R]], self._by_namespace[kind])
+
     def put(self, kind: Kind, key: Key, resource: Resource | None, problem: str | None = None) -> bool:
         """Store an object, or forget it. True if that changes anything that admission reads."""
-        shelf = self._by_namespace[kind, key.namespace] if kind.namespaced else self._by_name[kind]
+        shelf = (
+            self._by_namespace[kind].setdefault(key.namespace, {}) if kind.namespaced else self._by_name[kind]
+        )
         before = _essence(shelf.pop(key.name, None)), self.problems.pop((kind, key), None)
         if resource is not None:
             shelf[key.name] = resource
@@ -63,17 +70,16 @@ class Catalog:
         return before != (_essence(resource), problem)
 
     def local_queue(self, key: Key) -> LocalQueue | None:
-        shelf = self._by_namespace.get((kinds.LOCAL_QUEUE, key.namespace), {})
-        return cast(LocalQueue | None, shelf.get(key.name))
+        shelf = self._local_queues.get(key.namespace)
+        return shelf.get(key.name) if shelf else None
 
     def local_queues(self) -> Iterator[LocalQueue]:
-        for (kind, _), shelf in self._by_namespace.items():
-            if kind == kinds.LOCAL_QUEUE:
-                yield from cast(dict[str, LocalQueue], shelf).values()
+        for shelf in self._local_queues.values():
+            yield from shelf.values()
 
     def limit_ranges(self, namespace: str) -> list[LimitRange]:
-        shelf = self._by_namespace.get((kinds.LIMIT_RANGE, namespace), {})
-        return [cast(LimitRange, shelf[name]) for name in sorted(shelf)]
+        shelf = self._limit_ranges.get(namespace)
+        return [shelf[name] for name in sorted(shelf)] if shelf else []
 
     def namespace_labels(self, name: str) -> dict[str, str]:
         namespace = self._namespaces.get(name)

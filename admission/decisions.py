@@ -19,14 +19,14 @@ class Step(StrEnum):
     RELEASED = "Released"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Milestone:
     step: Step
     reason: str
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Update:
     """A merge patch to a Workload's status or spec, valid only at the version of `workload`."""
 

@@ -16,8 +16,10 @@ from crds.configuration import Resources
 from crds.core import LimitRange, RuntimeClass
 from crds.errors import InvalidInput
 from crds.gang_annotations import DISRUPTION_MODE, POD_GROUPS, RESTARTABLE, choice_of
+from crds.lazy import lazy
 from crds.workload import PodSet, Workload, WorkloadSpec
 from placement.constraints import exclusive_claims, unmodelled
+from placement.elastic import is_elastic
 from placement.groups import Gang, GroupTree, NodeFilter, PodGroup, Slice
 from placement.tpu.shaping import relevant_annotations
 
@@ -71,7 +73,11 @@ class Demand:
     def pays_for(self, claim: str) -> bool:
         return all(each.charged for each in self.shared if each.name == claim)
 
-    @property
+    @lazy
+    def elastic(self) -> bool:
+        return is_elastic(self.gang)
+
+    @lazy
     def counts(self) -> tuple[int, ...]:
         return tuple(pod_set.pods.count for pod_set in self.pod_sets)
 
@@ -91,12 +97,7 @@ class Demands:
         elsewhere: Elsewhere,
     ) -> Demand:
         spec, annotations = workload.spec, workload.metadata.annotations
-        templates = (pod_set.template.spec for pod_set in spec.pod_sets)
-        if (
-            ranges
-            or self._devices.plain
-            or any(each.resource_claims or each.runtime_class_name for each in templates)
-        ):
+        if ranges or self._devices.plain or spec.refers_to_others:
             return self._worked_out(workload, ranges, runtimes, elsewhere)
         key = (
             id(spec),

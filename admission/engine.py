@@ -39,11 +39,8 @@ class Engine:
         """One bounded pass. Its decisions count from now on, until their `WriteEnded` says otherwise."""
         self._intake.catch_up(now)
         # Spare nodes go to a running gang before anyone new.
-        damaged, self.state.agenda.damaged = self.state.agenda.damaged, {}
-        for record in sorted(damaged, key=lambda each: each.rank):
-            self.state.agenda.awaiting_nodes.pop(record, None)
-            unplaced = record.grant and record.grant.awaits_placement
-            (place_when_provisioned if unplaced else review_damage)(self.state, record)
+        if self.state.agenda.damaged:
+            self._review_damaged()
         self.heads_tried = run_pass(self.state, now, plans)
         unwritten, self.state.agenda.unwritten = self.state.agenda.unwritten, {}
         decisions = []
@@ -52,6 +49,13 @@ class Engine:
                 record.writing = True
                 decisions.append(decision)
         return decisions
+
+    def _review_damaged(self) -> None:
+        damaged, self.state.agenda.damaged = self.state.agenda.damaged, {}
+        for record in sorted(damaged, key=lambda each: each.rank):
+            self.state.agenda.awaiting_nodes.pop(record, None)
+            unplaced = record.grant and record.grant.awaits_placement
+            (place_when_provisioned if unplaced else review_damage)(self.state, record)
 
     def take_searches(self) -> list[Search]:
         """Run each wherever it holds nothing up, and `handle` what it returns."""
@@ -67,6 +71,8 @@ class Engine:
     def next_deadline(self) -> float | None:
         """When `decide` is due even if no event comes."""
         state = self.state
+        if not (state.meters or state.local_usage):
+            return state.agenda.next_alarm
         moments = [state.agenda.next_alarm, *(meter.next_turn for meter in state.meters.values())]
         moments.append(state.local_usage.next_sample if state.local_usage else None)
         return min((at for at in moments if at is not None), default=None)

@@ -5,7 +5,6 @@ from itertools import islice
 
 from admission.flavors import Menu, Slot
 from admission.plans import Choice, Pick, Verdict
-from admission.queue_rules import Flavor
 from crds.queues import FlavorFungibility
 from quota.tree import Pair
 
@@ -14,51 +13,62 @@ Judge = Callable[[Pair, int], tuple[Verdict, int]]
 
 MAX_CHOICES = 256
 MAX_STEPS = 4096
+# Choices are kept for the next like Workload, unless there are so many that they would weigh.
+MOST_SIZES_KEPT = 16
+MOST_STEPS_KEPT = 32
 
 
 class FlavorSearch:
     def __init__(self, menu: Menu, counts: tuple[int, ...], policy: FlavorFungibility, judge: Judge) -> None:
-        self._slots, self._counts, self._policy, self._judge = menu.slots, counts, policy, judge
+        self._slots, self._policy, self._judge = menu.slots, policy, judge
+        self._blanks = menu.blank_choices
+        if counts not in self._blanks:
+            if len(self._blanks) >= MOST_SIZES_KEPT:
+                self._blanks.clear()
+            self._blanks[counts] = Choice(counts)
+        self._blank = self._blanks[counts]
         self._steps = 0
         self.dead_end: Choice | None = None
         """The first choice that reached a slot in which no flavor fits."""
 
     def choices(self) -> Iterator[Choice]:
         """Depth first, so the first is the greedy choice and the rest revise its latest picks first."""
-        return islice(self._completions(Choice(self._counts)), MAX_CHOICES)
+        return islice(self._completions(self._blank), MAX_CHOICES) if self._slots else iter([self._blank])
 
     def _completions(self, so_far: Choice) -> Iterator[Choice]:
-        if len(so_far.picks) == len(self._slots):
-            yield so_far
-            return
-        for pick in self._in_order_of_preference(self._slots[len(so_far.picks)], so_far):
+        for extended in self._in_order_of_preference(self._slots[len(so_far.picks)], so_far):
             self._steps += 1
-            extended = Choice(self._counts, (*so_far.picks, pick))
-            if pick.verdict == Verdict.NO_FIT or self._steps > MAX_STEPS:
+            if self._steps == MOST_STEPS_KEPT:
+                self._blanks.clear()
+            if extended.picks[-1].verdict == Verdict.NO_FIT or self._steps > MAX_STEPS:
                 self.dead_end = self.dead_end or extended
                 return
-            yield from self._completions(extended)
-
-    def _in_order_of_preference(self, slot: Slot, so_far: Choice) -> Iterator[Pick]:
-        passed_over = []
-        requests = slot.requests(self._counts)
-        for flavor in slot.flavors:
-            pick = self._pick(slot, flavor, requests, so_far)
-            if self._ends_the_scan(pick):
-                yield pick
+            if len(extended.picks) == len(self._slots):
+                yield extended
             else:
-                passed_over.append(pick)
-        yield from sorted(passed_over, key=self._worse)
+                yield from self._completions(extended)
 
-    def _pick(self, slot: Slot, flavor: Flavor, requests: dict[str, int], so_far: Choice) -> Pick:
+    def _in_order_of_preference(self, slot: Slot, so_far: Choice) -> Iterator[Choice]:
+        if len(slot.flavors) == 1:
+            yield self._with_flavor(so_far, slot, 0)
+            return
+        passed_over = []
+        for flavor in range(len(slot.flavors)):
+            extended = self._with_flavor(so_far, slot, flavor)
+            if self._ends_the_scan(extended.picks[-1]):
+                yield extended
+            else:
+                passed_over.append(extended)
+        yield from sorted(passed_over, key=lambda each: self._worse(each.picks[-1]))
+
+    def _with_flavor(self, so_far: Choice, slot: Slot, flavor: int) -> Choice:
         verdict, borrow_level = Verdict.FIT, 0
-        for resource, amount in requests.items():
-            pair = Pair(flavor.name, resource)
-            of_pair, level = self._judge(pair, amount + so_far.usage.get(pair, 0))
+        for pair, amount in so_far.asks(slot, flavor):
+            of_pair, level = self._judge(pair, amount)
             verdict, borrow_level = min(verdict, of_pair), max(borrow_level, level)
             if verdict == Verdict.NO_FIT:
                 break
-        return Pick(slot, flavor, verdict, borrow_level)
+        return so_far.extended(slot, flavor, verdict, borrow_level)
 
     def _ends_the_scan(self, pick: Pick) -> bool:
         if pick.verdict <= Verdict.NO_VICTIMS:

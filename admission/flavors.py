@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from admission.demand import Demand, PodSetDemand
 from admission.queue_rules import Flavor, QueueRules
@@ -10,6 +11,9 @@ from admission.reasons import Code, FlavorMismatch, Reason
 from crds.pods import NodeSelectorTerm
 from crds.queues import ResourceGroup
 from placement.tpu.shaping import BadShape, shaped
+
+if TYPE_CHECKING:
+    from admission.plans import Choice
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +39,16 @@ class Slot:
 class Menu:
     slots: tuple[Slot, ...] = ()
     refusal: Reason | None = None
+    blank_choices: "dict[tuple[int, ...], Choice]" = field(default_factory=dict, compare=False)
+    """By pod counts, the choice from which all others for those counts are extended."""
 
 
 def menu_for(demand: Demand, queue: QueueRules, ignore_undeclared: bool) -> Menu:
-    if demand not in queue.menus:
+    if (menu := queue.menus.get(demand)) is None:
         slots = tuple(_slots(demand, queue))
         refusal = next(_refusals(demand, queue, slots, ignore_undeclared), None)
-        queue.menus[demand] = Menu(slots, refusal)
-    return queue.menus[demand]
+        menu = queue.menus[demand] = Menu(slots, refusal)
+    return menu
 
 
 def _refusals(

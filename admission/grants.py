@@ -99,7 +99,7 @@ class Grant:
                 total[pair] = total.get(pair, 0) + amount
         return total
 
-    @property
+    @lazy
     def spots(self) -> list[Spot]:
         return [pod_set.spot for pod_set in self.pod_sets if pod_set.spot]
 
@@ -115,11 +115,11 @@ class Grant:
         )
         return placed or sum(amount for pair, amount in self.usage.items() if is_accelerator(pair.resource))
 
-    @property
+    @lazy
     def awaits_placement(self) -> bool:
         return any(each.delayed and each.spot is None for each in self.pod_sets)
 
-    @property
+    @lazy
     def flavors(self) -> set[str]:
         return {pair.flavor for pair in self.usage}
 
@@ -142,7 +142,9 @@ class Grant:
                 )
         return tuple(extra)
 
-    def to_admission(self) -> Body:
+    @lazy
+    def admission(self) -> Body:
+        """Its stored form, which like Workloads share: it must not be changed."""
         return {"clusterQueue": self.queue, "podSetAssignments": [_assignment(p) for p in self.pod_sets]}
 
 

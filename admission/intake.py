@@ -60,6 +60,10 @@ class Intake:
     def handle(self, event: Event, now: float) -> None:
         self._state.now = now
         match event:
+            case WriteEnded():
+                self._end_write(event, now)
+            case Removed():
+                self._remove(event.kind, event.key)
             case Observed(resource=Workload() as workload):
                 self._observe_workload(workload, event)
             case Observed(resource=Node() as node):
@@ -69,10 +73,6 @@ class Intake:
                 self._devices.allocations.note_pod(pod.key, pod)
             case Observed():
                 self._shelve(event.kind, event.resource.key, event.resource, event.problem)
-            case Removed():
-                self._remove(event.kind, event.key)
-            case WriteEnded():
-                self._end_write(event, now)
             case SearchEnded():
                 self._agenda.freed |= dict.fromkeys(self._state.searches.end(event))
                 self._agenda.damaged |= dict.fromkeys(self._agenda.awaiting_nodes)
@@ -145,8 +145,11 @@ class Intake:
             self._agenda.damaged[owner] = None
 
     def _may_be_damaged(self, record: Tracked) -> bool:
-        cluster, spots = self._state.books.cluster, record.grant.spots if record.grant else ()
-        return any(cluster.has_failed(node, spot.group.nodes) for spot in spots for node, _ in spot.pods)
+        for spot in record.grant.spots if record.grant else ():
+            for node, _ in spot.pods:
+                if self._state.books.cluster.has_failed(node, spot.group.nodes):
+                    return True
+        return False
 
     def _remove(self, kind: Kind, key: Key) -> None:
         if kind == kinds.WORKLOAD:

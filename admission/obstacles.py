@@ -66,7 +66,7 @@ def _of_its_queues(record: Tracked, catalog: Catalog) -> Iterator[Reason]:
             if key.name
             else "spec.queueName is empty; set it to a LocalQueue of this namespace"
         )
-    elif problem := catalog.problems.get((kinds.LOCAL_QUEUE, key)):
+    elif problem := catalog.problems and catalog.problems.get((kinds.LOCAL_QUEUE, key)):
         yield unavailable(f"LocalQueue {key} is invalid: {problem}")
     elif local.spec.stop_policy != "None":
         yield unavailable(f"LocalQueue {key} is stopped; set its spec.stopPolicy to None to resume")
@@ -82,7 +82,7 @@ def _of_its_queues(record: Tracked, catalog: Catalog) -> Iterator[Reason]:
             f"{queue.node} has no spec.namespaceSelector and so admits nothing; set it to {{}} to admit all"
         )
         yield Reason(Code.NAMESPACE_NOT_ALLOWED, summary, can_ever_fit=False)
-    elif not selector.matches(catalog.namespace_labels(key.namespace)):
+    elif not selector.selects_all and not selector.matches(catalog.namespace_labels(key.namespace)):
         summary = f"The spec.namespaceSelector of {queue.node} does not match namespace {key.namespace}"
         yield Reason(Code.NAMESPACE_NOT_ALLOWED, summary, can_ever_fit=False)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from admission.flavor_search import FlavorSearch
-from admission.flavors import Menu, menu_for
+from admission.flavors import menu_for
 from admission.grants import Grant
 from admission.plans import Blocked, Choice, Plan, Preempt, Start, Verdict, Victims, charges_after
 from admission.preemption.candidates import Claim, may_count_on_leavers, may_preempt, may_preempt_to_borrow
@@ -20,8 +20,10 @@ from admission.siting import Site, Sites, Spots, in_whole_slices, put_on_nodes, 
 from admission.state import State
 from admission.tracked import Loss, Tracked
 from placement.cluster import Layer
-from placement.elastic import is_elastic, largest_fitting
+from placement.elastic import largest_fitting
 from quota.tree import Amounts, Pair
+
+MOST_RECENT_GRANTS = 2048
 
 
 class Planner:
@@ -32,27 +34,38 @@ class Planner:
         self._spared = set(state.sharing.payers_for(record)) if record.demand.shared else set()
         self._verdicts: dict[tuple[Pair, int], tuple[Verdict, int]] = {}
         self._node_shortages: dict[str, NodeShortage] = {}
-
-    @property
-    def menu(self) -> Menu:
-        strategy = self._state.configuration.resources.quota_check_strategy
-        return menu_for(self._record.demand, self._queue, ignore_undeclared=strategy == "IgnoreUndeclared")
+        strategy = state.configuration.resources.quota_check_strategy
+        self.menu = menu_for(record.demand, queue, ignore_undeclared=strategy == "IgnoreUndeclared")
 
     def plan(self) -> Plan:
         demand = self._record.demand
         if self.menu.refusal:
             return Blocked(Choice(demand.counts), demand.counts)
         try:
-            return self._largest_plan() if is_elastic(demand.gang) else self._plan_for(demand.counts)
+            return self._largest_plan() if demand.elastic else self._plan_for(demand.counts)
         except SearchPending:
             return Blocked(Choice(demand.counts), demand.counts, searching=True)
 
     def grant_for(self, choice: Choice, layers: Layer) -> Grant | None:
         """The choice made real, if quota and nodes both have room in these layers. Raises SearchPending."""
-        if not self._books.fits(self._queue.node, choice.usage, layers):
-            return None
+        return (
+            self._placed(choice, layers) if self._books.fits(self._queue.node, choice.usage, layers) else None
+        )
+
+    def _placed(self, choice: Choice, layers: Layer) -> Grant | None:
         spots = self._spots(self.sites(choice), layers)
-        return None if spots is None else choice.grant(self._queue, self._record.demand, spots)
+        return None if spots is None else self._grant(choice, spots)
+
+    def _grant(self, choice: Choice, spots: Spots) -> Grant:
+        """Like Workloads on the same node, or on none, share one grant and all that is derived from it."""
+        known = self._state.recent_grants
+        # A kept grant keeps its assignments alive, and so their ids apart.
+        key = choice, *[(spot.pods, id(spot.assignment)) for spot in spots.values()]
+        if (grant := known.get(key)) is None:
+            if len(known) >= MOST_RECENT_GRANTS:
+                known.clear()
+            grant = known[key] = choice.grant(self._queue, self._record.demand, spots)
+        return grant
 
     def sites(self, choice: Choice) -> Sites:
         if choice.is_provisioned_first(self._queue):
@@ -100,7 +113,7 @@ class Planner:
         for choice in search.choices():
             is_greedy = first is None and search.dead_end is None
             first = first or search.dead_end or choice
-            if grant := self.grant_for(choice, Layer.BOTH):
+            if choice.verdict == Verdict.FIT and (grant := self._placed(choice, Layer.BOTH)):
                 return Start(choice, grant)
             # The policy has spoken only for the greedy choice. Among the others, room that is free wins.
             if is_greedy and (choice.verdict != Verdict.FIT or policy.when_can_preempt == "MayStopSearch"):
@@ -116,13 +129,13 @@ class Planner:
         return Blocked(choice, counts, tuple(self._node_shortages.values()), hopeful, lacking)
 
     def _judge(self, pair: Pair, amount: int) -> tuple[Verdict, int]:
-        if (pair, amount) not in self._verdicts:
-            self._verdicts[pair, amount] = self._verdict(pair, amount)
-        return self._verdicts[pair, amount]
+        if (verdict := self._verdicts.get((pair, amount))) is None:
+            verdict = self._verdicts[pair, amount] = self._verdict(pair, amount)
+        return verdict
 
     def _verdict(self, pair: Pair, amount: int) -> tuple[Verdict, int]:
         node, settled = self._queue.node, self._books.settled
-        owner = settled.lowest_with_room(node, {pair: amount}) or node.root
+        owner = (node.parent and settled.lowest_with_room(node, {pair: amount})) or node.root
         if amount <= self._books.available(node, pair):
             return Verdict.FIT, owner.height
         if amount > node.potential(pair):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 from admission.demand import Demand, PodSetDemand
@@ -33,18 +33,35 @@ class Pick:
     borrow_level: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choice:
-    """A count for every pod set and a flavor for every slot."""
+    """A count for every pod set and a flavor for every slot. Like Workloads share these objects."""
 
     counts: tuple[int, ...]
     picks: tuple[Pick, ...] = ()
+    _extensions: dict[tuple[int, Verdict, int], "Choice"] = field(default_factory=dict, repr=False)
+    _asks: dict[int, tuple[tuple[Pair, int], ...]] = field(default_factory=dict, repr=False)
 
-    @property
+    def asks(self, slot: Slot, flavor: int) -> tuple[tuple[Pair, int], ...]:
+        """The totals of the next slot's resources, if it had its flavor of this index."""
+        if flavor not in self._asks:
+            name = slot.flavors[flavor].name
+            amounts = ((Pair(name, resource), n) for resource, n in slot.requests(self.counts).items())
+            self._asks[flavor] = tuple((pair, n + self.usage.get(pair, 0)) for pair, n in amounts)
+        return self._asks[flavor]
+
+    def extended(self, slot: Slot, flavor: int, verdict: Verdict, borrow_level: int) -> "Choice":
+        key = flavor, verdict, borrow_level
+        if key not in self._extensions:
+            pick = Pick(slot, slot.flavors[flavor], verdict, borrow_level)
+            self._extensions[key] = Choice(self.counts, (*self.picks, pick))
+        return self._extensions[key]
+
+    @lazy
     def verdict(self) -> Verdict:
         return min((pick.verdict for pick in self.picks), default=Verdict.FIT)
 
-    @property
+    @lazy
     def borrow_level(self) -> int:
         return max((pick.borrow_level for pick in self.picks), default=0)
 
@@ -57,7 +74,7 @@ class Choice:
                 total[pair] = total.get(pair, 0) + amount
         return total
 
-    @property
+    @lazy
     def flavors(self) -> tuple[tuple[str, ...], ...]:
         """For each pod set."""
         indexes = range(len(self.counts))
@@ -84,7 +101,7 @@ class Choice:
         return Grant(queue.name, tuple(pod_sets))
 
     def is_provisioned_first(self, queue: QueueRules) -> bool:
-        return queue.provisions({pick.flavor.name for pick in self.picks})
+        return bool(queue.provisioning_checks) and queue.provisions({pick.flavor.name for pick in self.picks})
 
     def _delays(self, queue: QueueRules, index: int) -> bool:
         placed = any(pick.flavor.levels and index in pick.slot.per_pod for pick in self.picks)
@@ -113,7 +130,7 @@ def charges_after(victims: Victims) -> dict[Tracked, Charge]:
     }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Start:
     choice: Choice
     grant: Grant
@@ -128,7 +145,7 @@ class Preempt:
     victims: Victims
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Blocked:
     choice: Choice
     """Its first choice of flavors, as far as one could be made."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from crds.lazy import lazy
 from crds.policy import DefragmentationPolicy, QueuePolicy, QueuePolicySpec
 from crds.queues import ClusterQueue
 from crds.time_policies import AgeingPolicy, BackfillPolicy, BudgetPolicy, HistoryPolicy, ProtectionPolicy
@@ -14,7 +15,7 @@ from quota.tree import QuotaNode
 S = TypeVar("S")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Policy:
     preferences: Preferences | None = None
     defragmentation: DefragmentationPolicy = field(default_factory=DefragmentationPolicy)
@@ -33,7 +34,7 @@ class Policy:
     def spares_work(self) -> bool:
         return self.protection.victim_order == "LeastWorkLost"
 
-    @property
+    @lazy
     def tells_time(self) -> bool:
         return bool(
             self.backfill.enabled or self.ageing or self.protection.minimum_run_time or self.spares_work

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from admission.demand import Demand
 from admission.policies import Policy
 from crds.flavors import ResourceFlavor
+from crds.lazy import lazy
 from crds.queues import ClusterQueueSpec
 from quota.tree import QuotaNode
 
@@ -38,7 +39,7 @@ class Flavor:
         return self.resource.spec.node_labels
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class QueueRules:
     node: QuotaNode
     spec: ClusterQueueSpec
@@ -49,15 +50,15 @@ class QueueRules:
     menus: "WeakKeyDictionary[Demand, Menu]" = field(default_factory=WeakKeyDictionary)
     sites: "WeakKeyDictionary[Demand, dict[object, Sites]]" = field(default_factory=WeakKeyDictionary)
 
-    @property
+    @lazy
     def name(self) -> str:
         return self.node.name
 
-    @property
+    @lazy
     def strict(self) -> bool:
         return self.spec.queueing_strategy == "StrictFIFO" and not self.policy.backfill.enabled
 
-    @property
+    @lazy
     def places_pods(self) -> bool:
         return any(flavor.levels for flavor in self.flavors.values())
 

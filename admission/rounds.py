@@ -1,7 +1,5 @@
 """A pass: rounds in which each queue of a changed tree puts its head forward, until nothing moves."""
 
-from contextlib import ExitStack
-
 from admission.backfill.passing import leaves_room, note_start, plan_around_reservations
 from admission.backfill.reservations import Reservation
 from admission.holds import begin_hold
@@ -73,7 +71,7 @@ class _Round:
 
     def __init__(self, state: State, now: float) -> None:
         self._state, self._now = state, now
-        self._kept_shares = ExitStack()
+        self._kept_shares: list[tuple[str, Amounts]] = []
         self._keeper: dict[QuotaNode, Key] = {}
         self.moved: set[QuotaNode] = set()
         self.passed_over: set[QuotaNode] = set()
@@ -81,9 +79,12 @@ class _Round:
     def play(self, roots: list[QuotaNode]) -> int:
         state = self._state
         nominees = [nominee for root in roots for node in root.queues if (nominee := self._nominate(node))]
-        with self._kept_shares:
-            for nominee in in_turn(state, nominees):
+        try:
+            for nominee in in_turn(state, nominees) if len(nominees) > 1 else nominees:
                 self._serve(nominee)
+        finally:
+            for queue, share in self._kept_shares:
+                state.books.settled.remove(queue, share)
         return len(nominees)
 
     def _nominate(self, node: QuotaNode) -> Nominee | None:
@@ -131,7 +132,8 @@ class _Round:
 
     def _start(self, nominee: Nominee, plan: Start) -> bool:
         state, grant = self._state, plan.grant
-        if not state.books.has_room_for(nominee.queue.node, grant, Layer.BOTH):
+        stale = self._contested or self._kept_shares
+        if stale and not state.books.has_room_for(nominee.queue.node, grant, Layer.BOTH):
             # Heads that were planned together tend to want the same nodes, while others would do.
             try:
                 elsewhere = Planner(state, nominee.record, nominee.queue).grant_for(plan.choice, Layer.BOTH)
@@ -170,9 +172,8 @@ class _Round:
         if state.is_senior(nominee.record):
             self._reserve_for(nominee, plan)
         elif self._keeps_its_share(nominee):
-            self._kept_shares.enter_context(
-                state.books.settled.supposing(queue.name, self._share_of(nominee))
-            )
+            self._kept_shares.append((queue.name, share := self._share_of(nominee)))
+            state.books.settled.add(queue.name, share)
             self._keeper.setdefault(queue.node.root, nominee.record.key)
             if queue.strict:
                 return  # It stays the head, and keeps its share in every round.

@@ -47,9 +47,9 @@ def sites_for(
     if not queue.places_pods:
         return ()
     known = queue.sites.setdefault(demand, {})
-    if (counts, flavors) not in known:
-        known[counts, flavors] = _sites(state, queue, demand, counts, flavors)
-    return known[counts, flavors]
+    if (sites := known.get((counts, flavors))) is None:
+        sites = known[counts, flavors] = _sites(state, queue, demand, counts, flavors)
+    return sites
 
 
 def sites_of_grant(state: State, queue: QueueRules, demand: Demand, grant: Grant) -> Sites:

@@ -41,6 +41,7 @@ class State:
         self.bouts = Bouts()
         self.searches = Searches()
         self.reservations = Reservations()
+        self.recent_grants: dict[tuple[object, ...], Grant] = {}
         self.backfills = False
         """Whether any queue does."""
         self.evictable: dict[Tracked, None] = {}
@@ -51,6 +52,7 @@ class State:
         """With `blockAdmission`, the Workloads whose pods everyone else waits for."""
         sharing = configuration.admission_fair_sharing
         self.local_usage = LocalUsage(sharing, self.catalog, self.tallies) if sharing else None
+        self._blocks_admission = bool((ready := configuration.wait_for_pods_ready) and ready.block_admission)
         self._line_of: dict[Tracked, str] = {}
 
     def local_usage_in(self, queue: QueueRules) -> UsageOf | None:
@@ -58,7 +60,10 @@ class State:
 
     def senior_of(self, queue: str) -> Tracked | None:
         """The Workload that a backfilling queue reserves room for, if it cannot start."""
-        return self.lines[queue].senior(lambda demand: (queue, demand) in self.reservations.hopeless)
+        for record in self.lines[queue].oldest_overdue():
+            if (queue, record.demand) not in self.reservations.hopeless:
+                return record
+        return None
 
     def is_senior(self, record: Tracked) -> bool:
         return record.timing.overdue and record.queue is not None and self.senior_of(record.queue) is record
@@ -115,7 +120,8 @@ class State:
             self.catalog.policies_unreported |= meter.count(
                 record, record.grant if record.admitted else None, int(self.now)
             )
-        self._note_readiness(record)
+        if self._blocks_admission:
+            self._note_readiness(record)
         self.tallies.set(record, Entry.of(record))
         self.agenda.unwritten[record] = None
         if record.grant is None:
@@ -148,9 +154,10 @@ class State:
             self.evictable[record] = None
         else:
             self.evictable.pop(record, None)
-        for queue, reservation in list(self.reservations.of_queue.items()):
+        for queue, reservation in self.reservations.of_queue.items():
             if reservation.record is record and record not in self.lines[queue]:
                 self.withdraw_reservation(queue)
+                break
 
     def withdraw_reservation(self, queue: str) -> None:
         if (reservation := self.reservations.of_queue.pop(queue, None)) and reservation.slot:
@@ -179,9 +186,6 @@ class State:
                 self.agenda.stirred[queue] = None
 
     def _note_readiness(self, record: Tracked) -> None:
-        settings = self.configuration.wait_for_pods_ready
-        if not (settings and settings.block_admission):
-            return
         if record.grant and (record.promised or not record.workload.holds(conditions.PODS_READY)):
             self.unready[record] = None
         else:

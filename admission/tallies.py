@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from admission import conditions
@@ -50,23 +51,29 @@ class Tallies:
             self._entries[record] = entry
         if old != entry:
             self.revision += 1
-            for each, sign in ((old, -1), (entry, 1)):
-                if each:
-                    self._count(each.local_queue, each, sign)
-                if each and each.queue:
-                    self._count(Key("", each.queue), each, sign)
+            if old:
+                self._count(old, -1)
+            if entry:
+                self._count(entry, 1)
 
     def counts_as_admitted(self, record: Tracked) -> bool:
         return record in self._entries and self._entries[record].admitted
 
-    def _count(self, queue: Key, entry: Entry, sign: int) -> None:
-        tally = self.of[queue]
-        self.changed[queue] = None
-        if entry.grant is None:
-            tally.pending += sign
-            return
-        tally.reserving += sign
-        tally.admitted += sign * entry.admitted
-        for pair, amount in entry.grant.usage.items():
-            tally.reserved_usage[pair] += sign * amount
-            tally.admitted_usage[pair] += sign * amount * entry.admitted
+    def _count(self, entry: Entry, sign: int) -> None:
+        local_queue, cluster_queue, grant, admitted = entry
+        for queue in (local_queue, _key_of(cluster_queue)) if cluster_queue else (local_queue,):
+            tally = self.of[queue]
+            self.changed[queue] = None
+            if grant is None:
+                tally.pending += sign
+                continue
+            tally.reserving += sign
+            tally.admitted += sign * admitted
+            for pair, amount in grant.usage.items():
+                tally.reserved_usage[pair] += sign * amount
+                tally.admitted_usage[pair] += sign * amount * admitted
+
+
+@lru_cache(maxsize=2**14)
+def _key_of(cluster_queue: str) -> Key:
+    return Key("", cluster_queue)

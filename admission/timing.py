@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from admission.conditions import ADMITTED
 from admission.policies import Policy
 from crds.errors import InvalidInput
-from crds.gang_annotations import BACKFILL, checkpoint_of, choice_of, run_time_of
+from crds.gang_annotations import BACKFILL, CHECKPOINTED_AT, checkpoint_of, choice_of, run_time_of
 from crds.workload import Workload
 
 
@@ -71,8 +71,10 @@ def _read_annotations(timing: Timing, workload: Workload, started_at: float, now
     try:
         if (stated := run_time_of(annotations)) is not None:
             timing.run_time = stated if timing.run_time is None else min(stated, timing.run_time)
-        timing.accepts_eviction = choice_of(annotations, BACKFILL, "safe", "evictable") == "evictable"
-        timing.saved_at = max(started_at, min(checkpoint_of(annotations) or 0, now))
+        if BACKFILL in annotations:
+            timing.accepts_eviction = choice_of(annotations, BACKFILL, "safe", "evictable") == "evictable"
+        if CHECKPOINTED_AT in annotations:
+            timing.saved_at = max(started_at, min(checkpoint_of(annotations) or 0, now))
     except InvalidInput as invalid:
         timing.warning = f"{invalid.problems[0]} (it is ignored)"
 

@@ -12,7 +12,7 @@ from quota.shares import remembered_share, share_of
 from quota.tree import QuotaNode
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Nominee:
     record: Tracked
     queue: QueueRules
@@ -24,9 +24,6 @@ def in_turn(state: State, nominees: list[Nominee]) -> Iterator[Nominee]:
 
     Lazy, because each winner's admission changes the shares by which the next is chosen.
     """
-    if len(nominees) < 2:
-        yield from nominees
-        return
     ordered = sorted(nominees, key=lambda each: (each.plan.choice.borrow_level, each.record.rank))
     fair = state.configuration.fair_sharing is not None
     trees: dict[QuotaNode, list[Nominee]] = {

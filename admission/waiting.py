@@ -38,15 +38,12 @@ class Batch:
     """Workloads that differ only in age and run time. If the first cannot start, none can."""
 
     likeness: Likeness
+    first: Tracked
     members: SortedDict[Turn, Tracked] = field(default_factory=SortedDict)
     overdue: SortedDict[Rank, Tracked] = field(default_factory=SortedDict)
     """The members that have waited long enough for a reservation."""
     told: str | None = None
     """The reason for waiting that its members were last given."""
-
-    @property
-    def first(self) -> Tracked:
-        return self.members.peekitem(0)[1]
 
 
 class Line:
@@ -62,6 +59,7 @@ class Line:
         # Per LocalQueue, a heap of each awake batch's first member. Outdated entries are dropped on sight.
         self._lanes: dict[Key, list[Turn]] = {}
         self._by_turn: dict[Turn, Tracked] = {}
+        self._oldest_overdue: list[Tracked] | None = None
 
     def __contains__(self, record: Tracked) -> bool:
         return record in self._places
@@ -84,12 +82,13 @@ class Line:
             if (place[0].likeness, place[1], rank in place[0].overdue) == (likeness, turn, timing.overdue):
                 return False
             self.discard(record)
-        batch = self.batches.get(likeness) or self.batches.setdefault(likeness, Batch(likeness))
+        batch = self.batches.get(likeness) or self.batches.setdefault(likeness, Batch(likeness, record))
         batch.members[turn] = self._by_turn[turn] = record
         self._places[record] = batch, turn
         if timing.overdue:
-            batch.overdue[rank] = record
-        if batch.first is record:
+            batch.overdue[rank], self._oldest_overdue = record, None
+        if turn <= self._places[batch.first][1]:
+            batch.first = record
             self._wake_batch(batch)
         return True
 
@@ -97,14 +96,16 @@ class Line:
         if record not in self._places:
             return
         batch, turn = self._places.pop(record)
-        was_first = batch.first is record
         del batch.members[turn], self._by_turn[turn]
-        batch.overdue.pop(turn.rank, None)
+        if turn.rank in batch.overdue:
+            del batch.overdue[turn.rank]
+            self._oldest_overdue = None
         if not batch.members:
             del self.batches[batch.likeness]
             self._parked.pop(batch, None)
             self._hopeful.pop(batch, None)
-        elif was_first:
+        elif batch.first is record:
+            batch.first = batch.members.peekitem(0)[1]
             self._wake_batch(batch)
 
     def head(self, strict: bool, usage_of: UsageOf | None = None) -> Tracked | None:
@@ -120,17 +121,12 @@ class Line:
         first = self._first_of(fronts, usage_of)
         return None if first and any(holder.rank < first.rank for holder in self.holders) else first
 
-    def senior(self, is_hopeless: Callable[[Demand], bool]) -> Tracked | None:
-        """Of those that have waited long enough for a reservation, the first by priority and age."""
-        oldest = [
-            (next(iter(each.overdue)), each)
-            for each in self.batches.values()
-            if each.overdue and not is_hopeless(each.likeness.demand)
-        ]
-        if not oldest:
-            return None
-        rank, batch = min(oldest)
-        return batch.overdue[rank]
+    def oldest_overdue(self) -> list[Tracked]:
+        """Of each batch, the first that has waited long enough for a reservation; by priority and age."""
+        if self._oldest_overdue is None:
+            oldest = sorted(each.overdue.peekitem(0) for each in self.batches.values() if each.overdue)
+            self._oldest_overdue = [record for _, record in oldest]
+        return self._oldest_overdue
 
     def is_parked(self, record: Tracked) -> bool:
         return self.batch_of(record) in self._parked
@@ -185,7 +181,7 @@ class Line:
         record = self._by_turn.get(turn)
         if record is None:
             return None
-        batch = self.batch_of(record)
+        batch = self._places[record][0]
         is_first = batch.likeness.local_queue == local_queue and batch.first is record
         return record if is_first and batch not in self._parked else None
 

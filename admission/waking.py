@@ -12,11 +12,20 @@ from placement.cluster import Layer
 
 def wake_what_may_fit(state: State, now: float) -> int:
     """Returns the number of holds that it reviewed."""
-    agenda, queues = state.agenda, state.catalog.forest.queues
+    agenda = state.agenda
     if state.reservations.take_loosened():
         agenda.nodes_freed()
         agenda.freed |= dict.fromkeys(state.reservations.of_queue)
-    for name in (name for name in agenda.eased if name in queues and name not in agenda.freed):
+    if agenda.eased:
+        _wake_for_released_room(state)
+    return _wake_freed_trees(state, now) if agenda.freed else 0
+
+
+def _wake_for_released_room(state: State) -> None:
+    agenda, queues = state.agenda, state.catalog.forest.queues
+    for name in agenda.eased:
+        if name not in queues or name in agenda.freed:
+            continue
         line = state.lines.get(name)
         # Where several queues take turns, even a head that cannot start changes who meets whom in a round.
         if len(queues[name].root.queues) > 1 or (line and line.holders) or state.evictable:
@@ -27,6 +36,10 @@ def wake_what_may_fit(state: State, now: float) -> int:
                 agenda.stirred[name] = None
     agenda.eased.clear()
     agenda.eased_nodes.clear()
+
+
+def _wake_freed_trees(state: State, now: float) -> int:
+    agenda, queues = state.agenda, state.catalog.forest.queues
     freed, agenda.freed = agenda.freed, {}
     holders = []
     for root in dict.fromkeys(queues[name].root for name in freed if name in queues):
@@ -58,9 +71,12 @@ def outlook_of(state: State, record: Tracked, queue: QueueRules, plan: Blocked) 
     pods = [each.pods.demand for each in record.demand.pod_sets] if plan.node_shortages else []
 
     def is_promising() -> bool:
-        if any(amount <= books.available(queue.node, pair) for pair, amount in lacking):
-            return True
+        for pair, amount in lacking:
+            if amount <= books.available(queue.node, pair):
+                return True
         nodes = state.agenda.eased_nodes
-        return any(books.cluster.has_room_for({node: pod}, Layer.BOTH) for pod in pods for node in nodes)
+        return bool(pods) and any(
+            books.cluster.has_room_for({node: pod}, Layer.BOTH) for pod in pods for node in nodes
+        )
 
     return is_promising

@@ -52,17 +52,28 @@ Positive = Annotated[int, Field(strict=True, ge=1, le=2**31 - 1)]
 @lru_cache(maxsize=1024)
 def format_time(seconds: float) -> str:
     """RFC 3339 in whole seconds, as Kubernetes stores it."""
-    return datetime.fromtimestamp(int(seconds), UTC).isoformat().replace("+00:00", "Z")
+    return _formatted(int(seconds))
+
+
+# Writes and events come in bursts that name the same second.
+@lru_cache(maxsize=256)
+def _formatted(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> float:
+    moment = datetime.fromisoformat(text.upper())
+    return (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def parse_time(given: object) -> float:
     try:
+        if isinstance(given, str):
+            return _parsed(given)
         if isinstance(given, int | float) and not isinstance(given, bool):
             datetime.fromtimestamp(given, UTC)
             return float(given)
-        if isinstance(given, str):
-            moment = datetime.fromisoformat(given.upper())
-            return (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError, OSError):
         pass
     raise refusal(f"{shown(given)} is not a time", "write it like 2030-01-31T09:30:00Z")

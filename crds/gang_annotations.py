@@ -1,6 +1,7 @@
 """Muster's annotations on Workloads: what Kueue's Workload has no field for."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 import orjson
@@ -128,11 +129,12 @@ def choice_of(annotations: Mapping[str, str], key: str, *values: str) -> str:
 
 def run_time_of(annotations: Mapping[str, str]) -> float | None:
     """Raises InvalidInput."""
-    return _parsed(
-        annotations,
-        RUN_TIME,
-        lambda text: parse_duration(int(text) if text.isdecimal() and len(text) < 19 else text),
-    )
+    return _parsed(annotations, RUN_TIME, _seconds_in)
+
+
+@lru_cache(maxsize=1024)
+def _seconds_in(text: str) -> float:
+    return parse_duration(int(text) if text.isdecimal() and len(text) < 19 else text)
 
 
 def checkpoint_of(annotations: Mapping[str, str]) -> float | None:

@@ -139,6 +139,10 @@ class LabelSelector(Model):
     match_labels: dict[LabelKey, LabelValue] = Field(default_factory=dict, description="Labels to have.")
     match_expressions: tuple[LabelSelectorRequirement, ...] = Field((), description="Tests to pass.")
 
+    @property
+    def selects_all(self) -> bool:
+        return not (self.match_labels or self.match_expressions)
+
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(labels.get(key) == value for key, value in self.match_labels.items()) and all(
             requirement_holds(test.operator, test.values, labels.get(test.key))

@@ -50,6 +50,14 @@ class WorkloadSpec(Checked):
         (), max_length=8, description="Stored, but without effect in Muster."
     )
 
+    @property
+    def refers_to_others(self) -> bool:
+        """Whether what its pods need depends on claims or a RuntimeClass."""
+        for pod_set in self.pod_sets:
+            if pod_set.template.spec.resource_claims or pod_set.template.spec.runtime_class_name:
+                return True
+        return False
+
     def problems(self) -> Iterator[Problem]:
         if self.priority_class_ref and "priority" not in self.model_fields_set:
             yield Problem("priority", "is missing but priorityClassRef is set", "set it to the class's value")
@@ -83,8 +91,10 @@ class Workload(Resource, Checked):
         return None
 
     def holds(self, type: str) -> bool:
-        condition = self.condition(type)
-        return condition is not None and condition.status == "True"
+        for condition in self.status.conditions:
+            if condition.type == type:
+                return condition.status == "True"
+        return False
 
     def problems(self) -> Iterator[Problem]:
         counts = {pod_set.name: pod_set.count for pod_set in self.spec.pod_sets}

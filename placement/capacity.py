@@ -34,8 +34,16 @@ class Capacity:
             self.limits[depth] = min(max(spread.max_pods, 0), self.limits.get(depth, MAX_PODS))
         fits = room.fits(group.demand, region.nodes)
         fits[view.verdicts(group.nodes)[region.nodes] != 0] = 0
-        self.pods = self._sum_upwards(fits)
+        self.on_nodes = np.minimum(fits, self._limit(region.node_depth)) if self.limits else fits
         self._spare: dict[int, Ints] = {}
+
+    @lazy
+    def pods(self) -> list[Ints]:
+        return self._sum_upwards(self.on_nodes)
+
+    def at(self, depth: int) -> Ints:
+        """`pods[depth]`, without summing up the domains if only the nodes are asked for."""
+        return self.on_nodes if depth == self.region.node_depth else self.pods[depth]
 
     @lazy
     def accelerators(self) -> tuple[str, ...]:
@@ -52,7 +60,8 @@ class Capacity:
     def only(self, nodes: Mask) -> Self:
         """The capacity of some of the region's nodes."""
         narrowed = copy(self)
-        narrowed.pods = self._sum_upwards(self.pods[-1] * nodes)
+        narrowed.on_nodes = self.on_nodes * nodes
+        narrowed.__dict__.pop("pods", None)
         return narrowed
 
     def spare(self, depth: int) -> Ints:
@@ -93,7 +102,7 @@ class Capacity:
         return min((most for wider, most in self.limits.items() if wider <= depth), default=MAX_PODS)
 
     def _sum_upwards(self, fits: Ints) -> list[Ints]:
-        pods = [np.minimum(fits, self._limit(self.region.node_depth)) if self.limits else fits]
+        pods = [fits]
         unit = 1
         for depth in reversed(range(self.region.node_depth)):
             totals = self.region.totals(pods[-1], depth + 1, depth)

@@ -25,6 +25,14 @@ class NodeFilter:
     selector: tuple[tuple[str, str], ...] = ()
     terms: tuple[NodeSelectorTerm, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    _hash: int = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # Every placement looks its filter up, and hashing the models takes longer than the rest.
+        object.__setattr__(self, "_hash", hash((self.selector, self.terms, self.tolerations)))
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +106,8 @@ def pod_count(gang: Gang) -> int:
 
 def resources_of(gang: Gang) -> tuple[str, ...]:
     """The resources that a gang takes, the one most worth packing tightly first."""
+    if isinstance(gang, PodGroup):
+        return _in_order(frozenset(gang.demand))
     return _in_order(frozenset(resource for group in groups_of(gang) for resource in group.demand))
 
 

@@ -62,6 +62,19 @@ def spreads(
                 yield spread
 
 
+def node_for_lone_pod(view: TopologyView, group: PodGroup, room: FreeRoom) -> int | None:
+    """The first of `spreads` for the commonest request, one pod that names no level, at less cost."""
+    has_wishes = group.required or group.preferred or group.slices or group.spreads or group.preferences
+    if group.count != 1 or has_wishes or not view.layout.names:
+        return None
+    region = view.layout.region
+    capacity = Capacity(view, group, region, room)
+    usable = capacity.on_nodes.nonzero()[0]
+    if len(usable) > 1:
+        usable = tightest(capacity, region.node_depth, usable, 1, 1)
+    return int(usable[0]) if len(usable) else None
+
+
 def pack(capacity: Capacity, depth: int, domain: int, count: int, *, close: bool) -> Spread:
     """Put pods into a domain that takes them: on the fewest parts if `close`, else on the fullest nodes."""
     return _pack(capacity, depth, domain, count, partial(_fewest_from, 0) if close else _fullest)

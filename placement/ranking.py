@@ -50,7 +50,7 @@ def tightness(capacity: Capacity, depth: int) -> list[Criterion]:
     def around(wider: int, domains: Ints) -> Ints:
         return capacity.spare(wider)[region.owners(depth, domains, wider)]
 
-    own: list[Criterion] = [capacity.pods[depth].take, capacity.spare(depth).take]
+    own: list[Criterion] = [capacity.at(depth).take, capacity.spare(depth).take]
     if capacity.needs_no_accelerator:
         own.reverse()
     wider = (d for d in range(depth - 1, region.depth, -1) if not region.same(d, d + 1))

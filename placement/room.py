@@ -91,8 +91,8 @@ class RoomTable:
         del self._allocatable[node]
 
     def add(self, load: Load, layers: Layer, sign: int) -> None:
-        for row in _ROWS[layers]:
-            for node, amounts in load.items():
+        for node, amounts in load.items():
+            for row in _ROWS[layers]:
                 self._add_to_node(node, amounts, row, sign)
 
     def takes(self, load: Load, layers: Layer) -> bool:
@@ -123,10 +123,11 @@ class RoomTable:
         used = self._used[row].setdefault(node, {})
         slot = self._slots.get(node)
         for resource, units in amounts.items():
-            if total := used.pop(resource, 0) + sign * max(units, 0):
+            if total := used.pop(resource, 0) + (sign * units if units > 0 else 0):
                 used[resource] = total
             if slot is not None and resource in self._free:
-                self._free[resource][row, slot] = self._left(node, resource, row)
+                left = self._allocatable[node].get(resource, 0) - (total if total > 0 else 0)
+                self._free[resource][row, slot] = left if 0 <= left <= MAX_UNITS else MAX_UNITS * (left > 0)
             elif is_synthetic(resource):
                 self._note_claim(node, (row, resource), total > 0)
         if not used:

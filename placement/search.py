@@ -7,7 +7,7 @@ from placement.answers import NoPlacement, Placed, Undecided
 from placement.bounds import Bounds
 from placement.elastic import MAX_CHOICES, Counts, has_more_choices, is_elastic, largest_fitting, resized
 from placement.groups import Gang, GroupTree, NodePods, PodGroup, groups_of, pod_count, resources_of
-from placement.packing import spreads
+from placement.packing import node_for_lone_pod, spreads
 from placement.problem import Problem
 from placement.room import FreeRoom, Layer
 from placement.shortfall import BestEffort, shortfall_alone, shortfall_apart, unfit_request
@@ -35,6 +35,8 @@ def place(view: TopologyView, gang: Gang, layers: Layer) -> Placed | NoPlacement
 
 def place_in(view: TopologyView, gang: Gang, room: FreeRoom) -> Placed | NoPlacement | Undecided:
     """Place a gang in any room: `view.free_room(resources_of(gang), ...)`, or an edited copy of it."""
+    if isinstance(gang, PodGroup) and (node := node_for_lone_pod(view, gang, room)) is not None:
+        return Placed({gang.name: ((view.layout.names[node], 1),)})
     work = Work()
     # Each choice of children costs a pass over the nodes; the exact search tries those that are left.
     choices = max(MAX_CHOICES * _SMALL_FLEET // max(view.layout.region.size, _SMALL_FLEET), _FEWEST_CHOICES)

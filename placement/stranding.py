@@ -11,7 +11,7 @@ _SHARE_DIVISOR = 2
 
 
 def can_strand(capacity: Capacity) -> bool:
-    return any(name in capacity.group.demand for name in _COMPANIONS) and bool(capacity.accelerators)
+    return not capacity.group.demand.keys().isdisjoint(_COMPANIONS) and bool(capacity.accelerators)
 
 
 def newly_stranded(capacity: Capacity, count: int, nodes: Ints) -> Ints:
@@ -23,7 +23,7 @@ def newly_stranded(capacity: Capacity, count: int, nodes: Ints) -> Ints:
     positions = nodes + capacity.region.nodes.start
     installed = view.room_of(positions, (*companions, *capacity.accelerators), Layer.IDLE).units
     sharers = np.maximum(installed[len(companions) :].sum(axis=0), 1)
-    pods = np.minimum(capacity.pods[-1][nodes], count)
+    pods = np.minimum(capacity.on_nodes[nodes], count)
     free = capacity.spare(capacity.region.node_depth)[nodes]
     free_after = free - pods * demand.get(capacity.accelerators[0], 0)
     useful, useful_after = free, free_after

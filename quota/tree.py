@@ -52,7 +52,7 @@ class QuotaNode:
             nodes.append(nodes[-1].parent)
         return tuple(nodes)
 
-    @property
+    @cached_property
     def root(self) -> "QuotaNode":
         return self.path[-1]
 

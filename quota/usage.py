@@ -63,7 +63,7 @@ class Usage:
     def headroom(self, queue: QuotaNode, pair: Pair) -> tuple[int, QuotaNode]:
         """How much more fits, negative if overdrawn, and the node whose limit says so."""
         binding = queue.root
-        room = binding.quota.get(pair, 0) - self.used(binding, pair)
+        room = binding.quota.get(pair, 0) - self._used[binding].get(pair, 0)
         for node in queue.path[-2::-1]:
             room += self.unused_kept(node, pair)
             ceiling = node.ceiling(pair)

@@ -98,7 +98,8 @@ class Simulation:
         """Play all before this moment, and the ends at it. What is submitted next competes for their room."""
         while self.now < moment:
             self.settle()
-            self.now = min(at for at in (moment, self.next_end, self.engine.next_deadline) if at is not None)
+            end, deadline = self.next_end, self.engine.next_deadline
+            self.now = min(moment, moment if end is None else end, moment if deadline is None else deadline)
             self._finish_due_jobs()
 
     def settle(self) -> None:

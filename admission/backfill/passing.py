@@ -1,7 +1,6 @@
 """Lets other work pass a reservation only if it ends first, fits beside it, or accepts eviction."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
 
 from admission.backfill.earliest import slot_of
 from admission.backfill.reservations import Reservation, Slot, ends_in_time
@@ -11,7 +10,7 @@ from admission.plans import Blocked, Plan, Preempt, Start, Victims, charges_afte
 from admission.queue_rules import QueueRules
 from admission.state import State
 from admission.tracked import Tracked
-from placement.cluster import Layer
+from placement.cluster import Layer, Load
 from quota.tree import Amounts
 
 
@@ -20,14 +19,14 @@ def plan_around_reservations(state: State, record: Tracked, queue: QueueRules) -
     if not ahead:
         return Planner(state, record, queue).plan()
     known = [each for each in ahead if each.slot and each.record.queue == queue.name]
-    with _keeping(state, record, known):
+    with _Keeping(state, record, known):
         plan = Planner(state, record, queue).plan()
     if isinstance(plan, Blocked) or len(known) == len(ahead):
         return plan
     ahead = [each for each in ahead if slot_of(state, each)]
     if leaves_room(state, record, plan):
         return plan
-    with _keeping(state, record, ahead, owner=not plan.choice.borrow_level):
+    with _Keeping(state, record, ahead, owner=not plan.choice.borrow_level):
         return Planner(state, record, queue).plan()
 
 
@@ -35,7 +34,7 @@ def leaves_room(state: State, record: Tracked, plan: Start | Preempt, grant: Gra
     """Whether the plan respects the reservations ahead of it, as they stand."""
     ahead = [each for each in _ahead_of(state, record) if slot_of(state, each)]
     victims = plan.victims if isinstance(plan, Preempt) else {}
-    with _keeping(state, record, ahead, owner=not plan.choice.borrow_level) as kept:
+    with _Keeping(state, record, ahead, owner=not plan.choice.borrow_level) as kept:
         return not kept or _fits(state, grant or plan.grant, victims)
 
 
@@ -45,7 +44,7 @@ def note_start(state: State, record: Tracked, plan: Start | Preempt, grant: Gran
     for each in state.reservations.of_queue.values():
         bound_by_it = each.record.queue == record.queue and _is_ahead(each, record)
         if each.slot and each.record is not record and (victims or not bound_by_it):
-            with _keeping(state, record, [each]):
+            with _Keeping(state, record, [each]):
                 if victims or not _fits(state, grant, victims):
                     state.reservations.rethink(each)
 
@@ -63,31 +62,37 @@ def _is_ahead(reservation: Reservation, record: Tracked) -> bool:
     return reservation.record.rank < record.rank
 
 
-@contextmanager
-def _keeping(
-    state: State, record: Tracked, reservations: Iterable[Reservation], owner: bool = False
-) -> Iterator[bool]:
-    """Put out of a Workload's reach what it must leave alone, and tell whether there is any such thing.
+class _Keeping:
+    """Puts out of a Workload's reach what it must leave alone, and tells whether there is any such thing.
 
     An `owner` stays within its own quota, which no other queue's reservation can keep from it.
     """
-    books = state.books
-    # Only in a queue that backfills is a Workload held to the run time that it states.
-    run_time = (
-        record.timing.run_time if state.catalog.rules[record.queue or ""].policy.backfill.enabled else None
-    )
-    ends_at = None if run_time is None else state.now // 1 + run_time
-    slots = [
-        (each, each.slot)
-        for each in reservations
-        if each.slot and not ends_in_time(record, each, each.slot, ends_at)
-    ]
-    with ExitStack() as stack:
-        for reservation, slot in slots:
-            stack.enter_context(books.supposing_load(slot.kept_on_nodes, Layer.SETTLED))
-            if not owner or reservation.record.queue == record.queue:
-                stack.enter_context(books.settled.supposing(slot.grant.queue, _kept_quota(state, slot)))
-        yield bool(slots)
+
+    def __init__(
+        self, state: State, record: Tracked, reservations: Iterable[Reservation], owner: bool = False
+    ) -> None:
+        self._state, self._record, self._reservations, self._owner = state, record, reservations, owner
+        self._kept: list[tuple[Load, str, Amounts]] = []
+
+    def __enter__(self) -> bool:
+        state, record, books = self._state, self._record, self._state.books
+        # Only in a queue that backfills is a Workload held to the run time that it states.
+        backfills = state.catalog.rules[record.queue or ""].policy.backfill.enabled
+        run_time = record.timing.run_time if backfills else None
+        ends_at = None if run_time is None else state.now // 1 + run_time
+        for each in self._reservations:
+            if (slot := each.slot) and not ends_in_time(record, each, slot, ends_at):
+                keeps_quota = not self._owner or each.record.queue == record.queue
+                quota = _kept_quota(state, slot) if keeps_quota else {}
+                books.cluster.charge(slot.kept_on_nodes, Layer.SETTLED)
+                books.settled.add(slot.grant.queue, quota)
+                self._kept.append((slot.kept_on_nodes, slot.grant.queue, quota))
+        return bool(self._kept)
+
+    def __exit__(self, *_: object) -> None:
+        for load, queue, quota in self._kept:
+            self._state.books.cluster.release(load, Layer.SETTLED)
+            self._state.books.settled.remove(queue, quota)
 
 
 def _kept_quota(state: State, slot: Slot) -> Amounts:

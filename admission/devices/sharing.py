@@ -52,6 +52,8 @@ class Sharing:
 
     def settle(self) -> dict[Key, bool]:
         """The claims whose Workloads have changed, each with whether its payer or node has."""
+        if not self._unsettled:
+            return {}
         unsettled, self._unsettled = self._unsettled, {}
         return {key: self._choose_payer(key) for key in unsettled}
 

@@ -29,7 +29,7 @@ class DeviceUpkeep:
             if changes.terms:
                 self.allocations.outdated.update(inventory.claims)
                 self._state.agenda.stale |= dict.fromkeys(self._state.workloads.values())
-        return [name for name in nodes if cluster.knows(name) and self._equip(name)]
+        return [name for name in nodes if cluster.knows(name) and self._equip(name)] if nodes else []
 
     def settle(self) -> bool:
         """Call it after Workloads were refreshed. True if some must be refreshed again."""

@@ -36,11 +36,12 @@ class Case:
     @property
     def stop_policies(self) -> dict[str, str]:
         """By the kind of queue."""
-        queues = {
-            "LocalQueue": self._state.catalog.local_queue(self.record.local_queue),
-            "ClusterQueue": self.queue,
-        }
-        return {kind: queue.spec.stop_policy for kind, queue in queues.items() if queue}
+        policies: dict[str, str] = {}
+        if local := self._state.catalog.local_queue(self.record.local_queue):
+            policies["LocalQueue"] = local.spec.stop_policy
+        if self.queue:
+            policies["ClusterQueue"] = self.queue.spec.stop_policy
+        return policies
 
     @property
     def missing_placement(self) -> str | None:

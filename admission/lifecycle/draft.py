@@ -92,8 +92,11 @@ class Draft:
         return {"status": status}
 
     def update(self) -> Update | None:
-        patch = self.patch()
-        return Update(self.workload, patch, tuple(self._milestones)) if patch["status"] else None
+        if not (
+            self.fields or self._conditions_changed or self.checks != self.workload.status.admission_checks
+        ):
+            return None
+        return Update(self.workload, self.patch(), tuple(self._milestones))
 
 
 def _condition_body(condition: AnyCondition) -> Body:

@@ -54,7 +54,7 @@ def shrink_once_pods_stop(case: Case) -> None:
     else:
         stopped = shrinking.order.stopped or case.grace_is_over(shrinking.order.ordered_at)
     if stopped:
-        case.draft.fields["admission"] = shrinking.kept.to_admission()
+        case.draft.fields["admission"] = shrinking.kept.admission
         case.draft.mark(Step.SHRUNK, "Shrunk", shrinking.order.message)
 
 

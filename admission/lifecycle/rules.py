@@ -19,6 +19,8 @@ from admission.lifecycle.draft import Draft
 from admission.lifecycle.on_nodes import carry_out_repair, shrink_once_pods_stop
 from admission.reasons import some_of
 
+Rule = Callable[[Case], None]
+
 
 def take_acknowledgement(case: Case) -> None:
     """Finish the release that a client began by setting QuotaReserved to False or clearing the admission."""
@@ -71,7 +73,7 @@ def evict_if_deactivated(case: Case) -> None:
 
 def obey_checks(case: Case) -> None:
     draft = case.draft
-    if not draft.workload.spec.active:
+    if not (draft.checks and draft.workload.spec.active):
         return  # A late answer must not replace the record of who deactivated it, which retention reads.
     if rejected := [check for check in draft.checks if check.state == "Rejected"]:
         _deactivate(
@@ -89,9 +91,10 @@ def obey_checks(case: Case) -> None:
 
 
 def obey_stop_policies(case: Case) -> None:
-    draft, policies = case.draft, case.stop_policies
-    if not draft.running or case.record.promised:
+    draft = case.draft
+    if case.record.promised or not draft.running:
         return
+    policies = case.stop_policies
     if not draft.holding(ADMITTED):
         if len(policies) < 2 or any(policy != "None" for policy in policies.values()):
             steps.release(draft)
@@ -101,8 +104,8 @@ def obey_stop_policies(case: Case) -> None:
 
 def enforce_time_limit(case: Case) -> None:
     draft = case.draft
-    limit, admitted = draft.workload.spec.maximum_execution_time_seconds, draft.holding(ADMITTED)
-    if limit and admitted and draft.running:
+    limit = draft.workload.spec.maximum_execution_time_seconds
+    if limit and (admitted := draft.holding(ADMITTED)) and draft.running:
         left = limit - (draft.workload.status.accumulated_past_execution_time_seconds or 0)
         if case.reached(admitted.last_transition_time + left):
             _deactivate(draft, steps.TIME_LIMIT_CAUSE, f"it ran for its maximum of {limit} seconds")
@@ -110,13 +113,13 @@ def enforce_time_limit(case: Case) -> None:
 
 def enforce_pods_ready(case: Case) -> None:
     draft, settings = case.draft, case.configuration.wait_for_pods_ready
-    admitted, ready = draft.holding(ADMITTED), draft.condition(PODS_READY)
     if (
-        not (settings and admitted and draft.running)
+        not (settings and (admitted := draft.holding(ADMITTED)) and draft.running)
         or draft.holding(PODS_READY)
         or draft.holding(DEACTIVATION_TARGET)
     ):
         return
+    ready = draft.condition(PODS_READY)
     recovering = ready if ready and ready.reason == "WaitForRecovery" else None
     since, timeout = (recovering, settings.recovery_timeout) if recovering else (admitted, settings.timeout)
     if not timeout or not case.reached(since.last_transition_time + timeout):
@@ -143,6 +146,8 @@ def release_if_ownerless(case: Case) -> None:
 def list_checks(case: Case) -> None:
     draft, grant = case.draft, case.record.grant
     if case.queue is None or (case.queue.inactive and not draft.reserved):
+        return
+    if not (draft.checks or case.queue.spec.admission_checks_strategy.admission_checks):
         return
     wanted = case.queue.checks_for(grant.flavors if grant and draft.reserved else None)
     known = {check.name: check for check in draft.checks}
@@ -180,14 +185,15 @@ def requeue(case: Case) -> None:
 
 
 def warn_of_unsupported(case: Case) -> None:
-    ignored = case.record.demand.unmodelled if case.queue and case.queue.places_pods else ()
-    warnings = [
+    demand = case.record.demand
+    ignored = demand.unmodelled if case.queue and case.queue.places_pods else ()
+    warnings = (
         unsupported.warning_for(case.draft.workload),
-        *case.record.demand.warnings,
+        *demand.warnings,
         case.record.timing.warning,
         ignored and f"Placement ignores, in {'; in '.join(ignored)}",
-    ]
-    if warning := ". ".join(each for each in warnings if each):
+    )
+    if warning := ". ".join(filter(None, warnings)):
         case.draft.set(unsupported.CONDITION, True, unsupported.REASON, warning)
     else:
         case.draft.remove(unsupported.CONDITION)
@@ -204,19 +210,27 @@ def _deactivate(draft: Draft, cause: str, message: str) -> None:
         draft.set(DEACTIVATION_TARGET, True, cause, message.rstrip(": "))
 
 
-RULES: tuple[Callable[[Case], None], ...] = (
+def _while_reserved(*rules: Rule) -> Rule:
+    """Rules that concern only a Workload with quota, and that those who wait need not pay for."""
+
+    def apply(case: Case) -> None:
+        if case.draft.reserved:
+            for rule in rules:
+                rule(case)
+
+    return apply
+
+
+RULES: tuple[Rule, ...] = (
     take_acknowledgement,
     keep_promise,
     evict_if_deactivated,
     obey_checks,
-    obey_stop_policies,
-    carry_out_preemption,
+    _while_reserved(obey_stop_policies, carry_out_preemption),
     show_hold,
-    carry_out_repair,
-    shrink_once_pods_stop,
-    enforce_time_limit,
-    enforce_pods_ready,
-    release_if_ownerless,
+    _while_reserved(
+        carry_out_repair, shrink_once_pods_stop, enforce_time_limit, enforce_pods_ready, release_if_ownerless
+    ),
     list_checks,
     admit_if_checks_pass,
     requeue,

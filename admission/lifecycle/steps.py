@@ -23,7 +23,7 @@ LARGEST_COUNT = 2**31 - 1
 def reserve(draft: Draft, grant: Grant) -> None:
     message = f"Quota reserved in ClusterQueue {grant.queue}"
     draft.reserved = True
-    draft.fields["admission"] = grant.to_admission()
+    draft.fields["admission"] = grant.admission
     if draft.workload.status.resource_requests:
         draft.fields["resourceRequests"] = None
     draft.set(QUOTA_RESERVED, True, "QuotaReserved", message, anew=True)

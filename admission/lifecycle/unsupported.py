@@ -11,11 +11,11 @@ REASON = "FieldIgnored"
 
 def warning_for(resource: Workload | ClusterQueue) -> str:
     """Empty if every field that is set has its effect."""
-    if isinstance(resource, ClusterQueue):
-        kind, suspect = kinds.CLUSTER_QUEUE, resource.spec.concurrent_admission_policy is not None
-    else:
+    if isinstance(resource, Workload):
         status = resource.status
         gated = resource.spec.preemption_gates or status.preemption_gates
         kind, suspect = kinds.WORKLOAD, bool(gated or status.cluster_name or status.nominated_cluster_names)
+    else:
+        kind, suspect = kinds.CLUSTER_QUEUE, resource.spec.concurrent_admission_policy is not None
     # Rebuilding the body is too slow to do for every Workload at every step.
     return ". ".join(warnings(Manifest(kind, resource.to_body()))) if suspect else ""

@@ -37,6 +37,10 @@ class Process:
             error.add_note(self.last_words)
 
     @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
     def running(self) -> bool:
         return self._child.poll() is None
 

@@ -1,0 +1,1 @@
+"""Drives controllers on a real control plane, side by side."""

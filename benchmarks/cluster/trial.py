@@ -1,0 +1,143 @@
+"""One run of one controller, on a control plane of its own. CPU and memory are read from Linux's /proc."""
+
+import asyncio
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+from time import monotonic
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.cluster.driver import Driver
+from benchmarks.cluster.load import Load
+from benchmarks.cluster.owners import Owner, true_conditions
+from cli.sandbox.plane import Plane, running_plane
+from cli.sandbox.processes import Process
+from controller.stores.kubernetes import open_kubernetes
+from controller.stores.port import Store
+from crds import kinds
+from crds.kinds import Body, Kind
+
+Figures = dict[str, float]
+
+LONGEST_TRIAL = 3600
+_QUIET_SECONDS = 2
+_WRITING_VERBS = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
+
+
+@dataclass(frozen=True, slots=True)
+class Contender:
+    name: str
+    command: list[str]
+    """`--kubeconfig FILE` is added to it."""
+    crds: str
+
+
+def run_trial(assets: Path, contender: Contender, load: Load, owner: Owner, restart: bool) -> Figures:
+    """With `restart`, the controller is killed once everything is submitted."""
+    with (
+        TemporaryDirectory(prefix="muster-benchmark-") as name,
+        running_plane(assets, folder := Path(name), contender.crds) as plane,
+    ):
+        command = [*contender.command, "--kubeconfig", str(plane.kubeconfig)]
+        asyncio.run(_create(plane, load))
+        with Process(command, folder / "controller.log", {"XDG_STATE_HOME": name}) as controller:
+            plane.processes[contender.name] = controller
+            return asyncio.run(_measure(plane, controller, load, owner, restart))
+
+
+async def _create(plane: Plane, load: Load) -> None:
+    async with open_kubernetes(plane.kubeconfig) as store:
+        by_kind: dict[Kind, list[Body]] = {}
+        for kind, body in load.objects:
+            by_kind.setdefault(kind, []).append(body)
+        for kind, bodies in by_kind.items():
+            for first in range(0, len(bodies), 32):
+                await asyncio.gather(*(store.create(kind, body) for body in bodies[first : first + 32]))
+
+
+async def _measure(plane: Plane, controller: Process, load: Load, owner: Owner, restart: bool) -> Figures:
+    async with open_kubernetes(plane.kubeconfig) as store, asyncio.timeout(LONGEST_TRIAL):
+        await _until_active(plane, store)
+        server, driver = plane.processes["kube-apiserver"], Driver(store, load, owner)
+        writes, server_cpu, began = _writes(plane), _cpu_seconds(server), monotonic()
+        async with asyncio.TaskGroup() as tasks:
+            alive = tasks.create_task(_while_alive(plane))
+            restarted = tasks.create_task(_restart(controller, driver)) if restart else None
+            await driver.run()
+            alive.cancel()
+        seconds = monotonic() - began
+    before = restarted.result() if restarted else {}
+    return {
+        "Done in (s)": seconds,
+        **_waits(driver),
+        "Evictions": driver.evictions,
+        "Writes per Workload": (_writes(plane) - writes - driver.writes) / load.size,
+        "API server CPU (s)": _cpu_seconds(server) - server_cpu,
+        **before,
+        "CPU (s)": _cpu_seconds(controller) + before.get("CPU (s)", 0),
+        "Peak memory (MB)": max(_peak_megabytes(controller), before.get("Peak memory (MB)", 0)),
+    }
+
+
+async def _until_active(plane: Plane, store: Store) -> None:
+    for kind in (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE):
+        while not all("Active" in true_conditions(each) for each in (await store.list(kind)).items):
+            plane.check()
+            await asyncio.sleep(1)
+    await asyncio.sleep(_QUIET_SECONDS)
+
+
+async def _while_alive(plane: Plane) -> None:
+    while True:
+        plane.check()
+        await asyncio.sleep(1)
+
+
+async def _restart(controller: Process, driver: Driver) -> Figures:
+    await driver.all_sent.wait()
+    figures = {"CPU (s)": _cpu_seconds(controller), "Peak memory (MB)": _peak_megabytes(controller)}
+    controller.restart()
+    began = monotonic()
+    figures["Unfinished at the restart"] = driver.unfinished
+    # Admissions that were written before the kill may still be on their way here.
+    await asyncio.sleep(_QUIET_SECONDS)
+    driver.started_one.clear()
+    await driver.started_one.wait()
+    return figures | {"Admitting again in (s)": monotonic() - began}
+
+
+def _waits(driver: Driver) -> Figures:
+    """From the request that submits it until the start of the run that completes."""
+    by_size: dict[str, list[float]] = {}
+    for each in driver.submissions.values():
+        by_size.setdefault(each.shape.size, []).append(each.started_at - each.sent_at)
+    waits = sorted(wait for each in by_size.values() for wait in each)
+    means = {f"Mean wait, {size} (s)": fmean(each) for size, each in sorted(by_size.items())}
+    return means | {
+        "Median wait (s)": waits[len(waits) // 2],
+        "p99 wait (s)": waits[len(waits) * 99 // 100 - 1],
+    }
+
+
+def _writes(plane: Plane) -> float:
+    """All that the API server has answered, refused ones too."""
+    with httpx.Client(**plane.client_options(), timeout=60) as client:
+        lines = client.get("/metrics").raise_for_status().text.splitlines()
+    requests = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
+    samples = (sample for family in text_string_to_metric_families(requests) for sample in family.samples)
+    return sum(sample.value for sample in samples if sample.labels["verb"] in _WRITING_VERBS)
+
+
+def _cpu_seconds(process: Process) -> float:
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def _peak_megabytes(process: Process) -> float:
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(kibibytes) * 1024 / 1e6
