@@ -26,6 +26,8 @@ class Agenda:
         self.grown: set[str] = set()
         """Queues whose new admissions may be the victims that someone lacked."""
         self.short_of_nodes: dict[str, None] = {}
+        self.nodes_were_short = False
+        """It lasts until those who were short of nodes have all been tried again."""
         self.unexplained: dict[Tracked, None] = {}
         self.reasons_outdated: dict[str, None] = {}
         self._alarms: list[tuple[float, int, Tracked]] = []

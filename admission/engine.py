@@ -94,5 +94,9 @@ class Engine:
     def status_of(self, kind: Kind, key: Key, now: float) -> Body | None:
         return queue_status.status_of(self.state, kind, key, now)
 
+    def is_idle(self, queue: Key) -> bool:
+        tally = self.state.tallies.of.get(queue)
+        return tally is None or not (tally.pending or tally.reserving)
+
     def is_in_use(self, kind: Kind, name: str) -> bool:
         return queue_status.is_in_use(self.state, kind, name)

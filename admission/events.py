@@ -1,16 +1,13 @@
 """What the engine is told."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
-import orjson
-
+from admission.shared_parts import status_with_shared_parts, with_shared_parts
 from crds.errors import InvalidInput
 from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.meta import Resource
 from crds.registry import parse, parse_as, salvage
-from crds.workload import WorkloadSpec
-from crds.workload_status import Admission, WorkloadStatus
+from crds.workload_status import WorkloadStatus
 from placement.answers import LimitReached, NoPlacement, Placed
 
 
@@ -28,14 +25,14 @@ class Observed:
     def of(cls, kind: Kind, body: Body) -> "Observed":
         try:
             if kind == WORKLOAD:
-                return cls(kind, parse(kind, _with_shared_parts(body)), admission=_admission_of(body))
+                return cls(kind, parse(kind, with_shared_parts(body)), admission=_admission_of(body))
             return cls(kind, parse(kind, body))
         except InvalidInput as invalid:
             return cls(kind, salvage(kind, body), "; ".join(str(each) for each in invalid.problems[:3]))
 
     def with_status_of(self, body: Body) -> "Observed":
         """The same valid Workload after a change to its status alone."""
-        status = parse_as(WorkloadStatus, _with_shared_admission(body["status"]))
+        status = parse_as(WorkloadStatus, status_with_shared_parts(body["status"]))
         return Observed(
             self.kind, self.resource.model_copy(update={"status": status}), None, _admission_of(body)
         )
@@ -44,35 +41,6 @@ class Observed:
 def _admission_of(workload: Body) -> Body | None:
     admission: Body | None = (workload.get("status") or {}).get("admission")
     return admission
-
-
-def _with_shared_parts(workload: Body) -> Body:
-    """Like Workloads, and the versions of one, get one model of their spec, which is read and kept once."""
-    if isinstance(status := workload.get("status"), dict):
-        workload = workload | {"status": _with_shared_admission(status)}
-    try:
-        return workload | {"spec": _spec_from(orjson.dumps(workload["spec"]))}
-    except (InvalidInput, KeyError, orjson.JSONEncodeError):
-        return workload
-
-
-def _with_shared_admission(status: Body) -> Body:
-    if not status.get("admission"):
-        return status
-    try:
-        return status | {"admission": _admission_from(orjson.dumps(status["admission"]))}
-    except (InvalidInput, orjson.JSONEncodeError):
-        return status
-
-
-@lru_cache(maxsize=4096)
-def _spec_from(text: bytes) -> WorkloadSpec:
-    return parse_as(WorkloadSpec, orjson.loads(text))
-
-
-@lru_cache(maxsize=2048)
-def _admission_from(text: bytes) -> Admission:
-    return parse_as(Admission, orjson.loads(text))
 
 
 @dataclass(slots=True)

@@ -362,6 +362,8 @@ class Intake:
             cluster = self._state.books.cluster
             record.grant = stored_grant(workload.status.admission, record.demand, cluster, record.grant)
             record.grant_is_for = source
+        elif record.grant_is_for:
+            record.admission = record.grant_is_for[0]  # Equal, so one copy will do.
         record.promised, record.obstacle, record.queue = False, None, record.grant.queue
         reserved = workload.condition(conditions.QUOTA_RESERVED)
         record.reserved_at = (

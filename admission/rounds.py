@@ -16,7 +16,9 @@ from crds.kinds import Key
 from placement.cluster import Layer
 from quota.tree import Amounts, QuotaNode
 
-QUEUES_PER_ROUND = 256
+# Trees meet only on the nodes. While those are scarce, rounds are wide, so that priority decides.
+QUEUES_PER_ROUND = 20
+QUEUES_PER_WIDE_ROUND = 256
 
 
 def run_pass(state: State, now: float, budget: int) -> int:
@@ -33,6 +35,8 @@ def run_pass(state: State, now: float, budget: int) -> int:
                 state.agenda.stirred[root.queues[0].name] = None
             else:
                 _close(state, root)
+    if not (state.agenda.short_of_nodes or has_work(state)):
+        state.agenda.nodes_were_short = False
     return tried
 
 
@@ -41,17 +45,16 @@ def has_work(state: State) -> bool:
 
 
 def _take_stirred_trees(state: State) -> list[QuotaNode]:
-    roots: dict[QuotaNode, None] = {}
-    size = 0
-    for name in list(state.agenda.stirred):
-        root = node.root if (node := state.catalog.forest.queues.get(name)) else None
-        if root and root not in roots:
-            if size >= QUEUES_PER_ROUND:
-                continue
-            roots[root] = None
-            size += len(root.queues)
-        del state.agenda.stirred[name]
-    return list(roots)
+    roots, stirred = [], state.agenda.stirred
+    room = QUEUES_PER_WIDE_ROUND if state.agenda.nodes_were_short else QUEUES_PER_ROUND
+    while stirred and room > 0:
+        del stirred[name := next(iter(stirred))]
+        if node := state.catalog.forest.queues.get(name):
+            roots.append(node.root)
+            room -= len(node.root.queues)
+            for each in node.root.queues:
+                stirred.pop(each.name, None)
+    return roots
 
 
 def _close(state: State, root: QuotaNode) -> None:
@@ -169,6 +172,7 @@ class _Round:
         state, queue = self._state, nominee.queue
         if plan.node_shortages or plan.searching:
             state.agenda.short_of_nodes[queue.name] = None
+            state.agenda.nodes_were_short = True
         if state.is_senior(nominee.record):
             self._reserve_for(nominee, plan)
         elif self._keeps_its_share(nominee):

@@ -43,12 +43,20 @@ class Searches:
         self._waiting: dict[Subject, dict[str, None]] = {}
         self._found: dict[Subject, Placed] = {}
         self._refusals: dict[object, Refusal] = {}
+        # The heads of a round are planned on the same room, and many ask for the same.
+        self._on_this_room: dict[tuple[TopologyView, Gang, Layer], Placed | NoPlacement] = {}
+        self._revision = -1
 
     def place(self, view: TopologyView, gang: Gang, layers: Layer, queue: str) -> Placed | Refusal:
         """Raises SearchPending; `queue` is then named by `end`."""
+        if self._revision != view.revision:
+            self._revision, self._on_this_room = view.revision, {}
+        if known := self._on_this_room.get((view, gang, layers)):
+            return known
         room = view.free_room(resources_of(gang), layers)
         answer = place_in(view, gang, room)
         if not isinstance(answer, Undecided):
+            self._on_this_room[view, gang, layers] = answer
             return answer
         subject = view, gang
         if (found := self._found.get(subject)) and is_valid(view, gang, found.pods, room):

@@ -12,10 +12,10 @@ from admission.queue_rules import Flavor, QueueRules
 from admission.reasons import NodeShortage
 from admission.state import State
 from crds.labels import HOSTNAME
-from placement.answers import NoPlacement, Placed
+from placement.answers import Placed
 from placement.cluster import Layer, TopologyView
 from placement.groups import Gang, NodeFilter, PodGroup, Slice, groups_of
-from placement.search import place
+from placement.search import refusal_when_idle
 from placement.tpu.shaping import BadShape, Shaped, shaped
 
 Spots = dict[str, Spot]
@@ -88,7 +88,7 @@ def shortage_on_idle_nodes(sites: Sites) -> NodeShortage | None:
     if isinstance(sites, NodeShortage):
         return sites
     for site in sites:
-        if isinstance(answer := place(site.view, site.gang, Layer.IDLE), NoPlacement):
+        if answer := refusal_when_idle(site.view, site.gang):
             return NodeShortage(site.flavor, answer.describe())
     return None
 

@@ -14,6 +14,7 @@ from admission.searches import Search
 from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.metrics.counters import Counters
+from controller.pace import Pace
 from controller.stores.port import Change, Store
 from controller.upkeep import Upkeep
 from controller.writer import CONCURRENT_WRITES, Writer
@@ -23,8 +24,11 @@ from crds.kinds import Key, Kind
 
 # Decisions made far ahead of the writes would be stale by the time that they are stored.
 MOST_UNWRITTEN = 8 * CONCURRENT_WRITES
+# A pass holds up the loop, and with it the answers to writes.
+PLANS_PER_PASS = 20
 CHORE_INTERVAL = 0.1
 LONGEST_PAUSE = 1.0
+HURRIED_REASON_INTERVAL = 0.5
 REASONS_PER_TURN = 32
 REWRITTEN_REASONS_PER_TURN = 4
 
@@ -37,7 +41,8 @@ class Controller:
     ) -> None:
         self.engine = Engine(configuration)
         self.ready = asyncio.Event()
-        self.events = EventRecorder(store, lambda: self._backlogged)
+        self._pace = Pace()
+        self.events = EventRecorder(store, lambda: self._pace.is_hurried(time.time()))
         self._followers, self._post_events = followers, post_events
         self._news = asyncio.Event()
         self._unpaused = asyncio.Event()
@@ -108,10 +113,6 @@ class Controller:
         """Decisions that are not yet stored."""
         return self._writer.backlog
 
-    @property
-    def _backlogged(self) -> bool:
-        return self._writer.backlog >= CONCURRENT_WRITES
-
     def _observe(self, kind: Kind, change: Change) -> None:
         gone = change.type == "DELETED"
         self._handle(Removed(kind, Key.of(change.body)) if gone else Observed.of(kind, change.body))
@@ -126,21 +127,30 @@ class Controller:
             return CHORE_INTERVAL
         room = MOST_UNWRITTEN - self._writer.backlog
         began = time.perf_counter()
-        decisions = self.engine.decide(now, plans=room)
+        decisions = self.engine.decide(now, plans=min(room, PLANS_PER_PASS))
         self.counters.count_pass(time.perf_counter() - began, self.engine.heads_tried > 0, decisions)
         for decision in decisions:
             self._writer.submit(decision)
-        self._upkeep.tend(now, self._backlogged)
+        self._pace.note(now, len(decisions), self._writer.backlog)
+        hurried = self._pace.is_hurried(now)
+        self._upkeep.tend(now, hurried)
         if self.engine.busy:
             return 0 if room > 0 else None
-        if not self._backlogged and now >= self._explained_at + CHORE_INTERVAL:
-            self._explained_at = now
-            for update in self.engine.explanations(now, REASONS_PER_TURN, REWRITTEN_REASONS_PER_TURN):
-                self._writer.submit(update)
+        self._explain(now, hurried)
         if self.engine.has_explanations or self._upkeep.has_work:
             return CHORE_INTERVAL
         deadline = self.engine.next_deadline
         return None if deadline is None else deadline - now
+
+    def _explain(self, now: float, hurried: bool) -> None:
+        """A trickle goes on in a hurry, so that a cluster that is never calm still gives reasons."""
+        interval = HURRIED_REASON_INTERVAL if hurried else CHORE_INTERVAL
+        if self._writer.backlog >= CONCURRENT_WRITES or now < self._explained_at + interval:
+            return
+        self._explained_at = now
+        limits = (1, 1) if hurried else (REASONS_PER_TURN, REWRITTEN_REASONS_PER_TURN)
+        for update in self.engine.explanations(now, *limits):
+            self._writer.submit(update)
 
     async def _rest(self, seconds: float | None) -> None:
         with suppress(TimeoutError):

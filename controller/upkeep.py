@@ -20,10 +20,12 @@ from crds.merge_patch import difference
 log = logging.getLogger(__name__)
 
 GUARDED_KINDS = (kinds.CLUSTER_QUEUE, kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY, kinds.ADMISSION_CHECK)
+QUEUE_KINDS = (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
 CONCURRENT_WRITES = 8
 LOOKS_PER_TURN = 200
 STATUS_INTERVAL = 0.5
-BACKLOGGED_STATUS_INTERVAL = 5.0
+HURRIED_STATUS_INTERVAL = 5.0
+HURRIED_STATUSES_PER_SECOND = 12
 RETRY_PAUSE = 2.0
 
 Address = tuple[Kind, Key]
@@ -35,6 +37,8 @@ class _Object:
     writing: bool = False
     status_written_at: float = 0.0
     retry_at: float = 0.0
+    edited: bool = True
+    """Someone else has written it since it was last looked at."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +53,9 @@ class Upkeep:
         self._store, self._followers, self._engine, self._wake = store, followers, engine, wake
         self._objects: dict[Address, _Object] = {}
         self._due: dict[Address, None] = {}
+        self._deferred: dict[Address, None] = {}
+        """Their figures are outdated, and wait for their turn."""
+        self._recalled_at = 0.0
         self._terminating: dict[Address, None] = {}
         self._writes: asyncio.Queue[_Write] = asyncio.Queue(maxsize=4 * CONCURRENT_WRITES)
         for kind in dict.fromkeys((*STATUS_KINDS, *GUARDED_KINDS)):
@@ -56,23 +63,49 @@ class Upkeep:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._due)
+        return bool(self._due or self._deferred)
 
-    def tend(self, now: float, backlogged: bool) -> None:
+    def tend(self, now: float, hurried: bool) -> None:
         """Call it right after the engine has decided."""
         self._due |= dict.fromkeys(self._engine.take_changed_queues())
         for address in (*self._terminating, *islice(self._due, LOOKS_PER_TURN)):
             if self._writes.full():
                 return
             self._due.pop(address, None)
+            if hurried and self._has_only_new_figures(address):
+                self._deferred[address] = None
+            else:
+                self._look_at(address, now, hurried)
+        self._recall_deferred(now, hurried)
+
+    def _has_only_new_figures(self, address: Address) -> bool:
+        """A guess that saves working the status out. A wrong one delays the status until its turn."""
+        (kind, key), held = address, self._objects.get(address)
+        if kind not in QUEUE_KINDS or held is None or held.edited or address in self._terminating:
+            return False
+        return _is_idle(held.body.get("status") or {}) == self._engine.is_idle(key)
+
+    def _recall_deferred(self, now: float, hurried: bool) -> None:
+        for address in list(islice(self._deferred, LOOKS_PER_TURN if not hurried else 1)):
             held = self._objects.get(address)
-            if held is None or held.writing:
-                continue
-            if now < held.retry_at:
-                self._due[address] = None
-            elif write := self._next_write(address, held, now, backlogged):
-                held.writing = True
-                self._writes.put_nowait(write)
+            too_soon = hurried and now < self._recalled_at + 1 / HURRIED_STATUSES_PER_SECOND
+            if too_soon or self._writes.full() or (held and _is_fresh(held, now, hurried)):
+                return
+            del self._deferred[address]
+            self._recalled_at = now
+            self._look_at(address, now, hurried)
+
+    def _look_at(self, address: Address, now: float, hurried: bool) -> None:
+        held = self._objects.get(address)
+        if held is None or held.writing:
+            return
+        if now < held.retry_at:
+            self._due[address] = None
+        elif write := self._next_write(address, held, now, hurried):
+            held.writing = True
+            self._writes.put_nowait(write)
+        else:
+            held.edited = False
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -85,28 +118,28 @@ class Upkeep:
         if change.type == "DELETED":
             self._objects.pop(address, None)
             return
-        self._objects.setdefault(address, _Object(change.body)).body = change.body
+        held = self._objects.setdefault(address, _Object(change.body))
+        held.body, held.edited = change.body, held.edited or not held.writing
         self._due[address] = None
         if kind in GUARDED_KINDS and change.body["metadata"].get("deletionTimestamp"):
             self._terminating[address] = None
 
-    def _next_write(self, address: Address, held: _Object, now: float, backlogged: bool) -> _Write | None:
+    def _next_write(self, address: Address, held: _Object, now: float, hurried: bool) -> _Write | None:
         finalizer = self._finalizer(address, held.body)
         # A status that cannot be stored must not keep a deleted object for ever.
         if finalizer and address in self._terminating:
             return finalizer
-        return self._status(address, held, now, backlogged) or finalizer
+        return self._status(address, held, now, hurried) or finalizer
 
-    def _status(self, address: Address, held: _Object, now: float, backlogged: bool) -> _Write | None:
+    def _status(self, address: Address, held: _Object, now: float, hurried: bool) -> _Write | None:
         wanted = self._engine.status_of(*address, now) if address[0] in STATUS_KINDS else None
         stored = held.body.get("status") or {}
         if wanted is None or not (patch := difference(stored, wanted)):
             return None
         # Clients wait for a queue to become active or empty; the figures in between can be coalesced.
         urgent = "conditions" in patch or _is_idle(stored) != _is_idle(wanted)
-        interval = BACKLOGGED_STATUS_INTERVAL if backlogged else STATUS_INTERVAL
-        if not urgent and now < held.status_written_at + interval:
-            self._due[address] = None
+        if not urgent and _is_fresh(held, now, hurried):
+            self._deferred[address] = None
             return None
         held.status_written_at = now
         return _Write(address, {"status": patch})
@@ -147,6 +180,10 @@ class Upkeep:
             held.writing, held.retry_at = False, time.time() + pause
             self._due[write.address] = None
             self._wake()
+
+
+def _is_fresh(held: _Object, now: float, hurried: bool) -> bool:
+    return 0 <= now - held.status_written_at < (HURRIED_STATUS_INTERVAL if hurried else STATUS_INTERVAL)
 
 
 def _is_idle(status: Body) -> bool:

@@ -63,6 +63,7 @@ class RoomTable:
     """Allocatable less usage, by node, resource and layer. Each node has a slot in the arrays."""
 
     def __init__(self) -> None:
+        self.revision = 0
         self._allocatable: dict[str, Mapping[str, int]] = {}
         # Python integers: a total beyond int64 must come back exactly when its loads are released.
         self._used: tuple[dict[str, dict[str, int]], ...] = ({}, {}, {})
@@ -77,6 +78,7 @@ class RoomTable:
         return self._slots[node]
 
     def set_node(self, node: str, allocatable: Mapping[str, int]) -> None:
+        self.revision += 1
         if node not in self._slots:
             self._slots[node] = self._vacant.pop() if self._vacant else len(self._slots)
             if len(self._slots) > self._width:
@@ -87,10 +89,12 @@ class RoomTable:
             column[:, self._slots[node]] = [self._left(node, resource, row) for row in _ALL_ROWS]
 
     def remove_node(self, node: str) -> None:
+        self.revision += 1
         self._vacant.append(self._slots.pop(node))
         del self._allocatable[node]
 
     def add(self, load: Load, layers: Layer, sign: int) -> None:
+        self.revision += bool(load)
         for node, amounts in load.items():
             for row in _ROWS[layers]:
                 self._add_to_node(node, amounts, row, sign)

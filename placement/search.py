@@ -16,6 +16,7 @@ from placement.view import TopologyView
 
 _SMALL_FLEET = 1000
 _FEWEST_CHOICES = 4
+_MOST_IDLE_REFUSALS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,17 @@ Outcome = Placed | NoPlacement | Unproved
 def place(view: TopologyView, gang: Gang, layers: Layer) -> Placed | NoPlacement | Undecided:
     """Place a gang in the room that is free in `layers`. Nothing is charged or changed."""
     return place_in(view, gang, view.free_room(resources_of(gang), layers))
+
+
+def refusal_when_idle(view: TopologyView, gang: Gang) -> NoPlacement | None:
+    """The quick proof, if there is one, that a gang would not fit even with nothing on the nodes."""
+    known = view.idle_refusals
+    if gang not in known:
+        if len(known) >= _MOST_IDLE_REFUSALS:
+            known.clear()
+        answer = place(view, gang, Layer.IDLE)
+        known[gang] = answer if isinstance(answer, NoPlacement) else None
+    return known[gang]
 
 
 def place_in(view: TopologyView, gang: Gang, room: FreeRoom) -> Placed | NoPlacement | Undecided:

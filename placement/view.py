@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,13 @@ from numpy.typing import NDArray
 from crds.labels import HOSTNAME
 from crds.topology_assignment import TopologyAssignment
 from placement.fleet import Fleet, Path
-from placement.groups import NodeFilter, NodePods, PodGroup, resources_of
+from placement.groups import Gang, NodeFilter, NodePods, PodGroup, resources_of
 from placement.nodes import NodeFacts, Verdict
 from placement.regions import Mask, Region
 from placement.room import FreeRoom, Ints, Layer
+
+if TYPE_CHECKING:
+    from placement.answers import NoPlacement
 
 _CACHED_FILTERS = 256
 _ACCELERATORS = ("/gpu", "/tpu", "/neuron", "/gaudi")
@@ -41,6 +45,8 @@ class TopologyView:
         self, fleet: Fleet, levels: tuple[str, ...], node_labels: frozenset[tuple[str, str]]
     ) -> None:
         self.levels = levels
+        self.idle_refusals: dict[Gang, NoPlacement | None] = {}
+        """Answers that hold until a node changes."""
         self._fleet = fleet
         self._node_labels = node_labels
         self._layout: Layout | None = None
@@ -54,6 +60,11 @@ class TopologyView:
             members = [(path, name) for path, name in paths if path is not None]
             self._layout = Layout(self._fleet, members, len(self.levels))
         return self._layout
+
+    @property
+    def revision(self) -> int:
+        """Rises with every change to any node of the fleet, or to the room on it."""
+        return self._fleet.room.revision
 
     def depth(self, level: str | None) -> int:
         return 0 if level is None else self.levels.index(level) + 1
@@ -96,6 +107,7 @@ class TopologyView:
 
     def node_changed(self, name: str) -> None:
         """Drop the layout if the node came, went or moved; otherwise only judge it again."""
+        self.idle_refusals.clear()
         if self._layout is None:
             return
         node = self._fleet.nodes.get(name)

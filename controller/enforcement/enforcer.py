@@ -6,14 +6,15 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
+from admission.events import Observed
 from controller.enforcement.pinning import Host, Release, Removal, steps_for
 from controller.follower import Followers
+from controller.jobs.operated import true_condition
 from controller.jobs.work_queue import WorkQueue
 from controller.stores.port import Change, Conflict, NotFound, Store, StoreError
 from crds import kinds, labels
 from crds.kinds import Body, Key
 from crds.meta import format_time
-from crds.registry import salvage
 from crds.workload import Workload
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,11 @@ class Enforcer:
 
     def _on_workload(self, change: Change) -> None:
         key = Key.of(change.body)
-        if change.type != "DELETED" and change.body.get("status", {}).get("admission"):
+        if (
+            change.type != "DELETED"
+            and change.body.get("status", {}).get("admission")
+            and not true_condition(change.body, "Finished")
+        ):
             self._workloads[key] = change.body
             if key in self._pods:
                 self._queue.add(key)
@@ -100,7 +105,7 @@ class Enforcer:
         if key not in self._workloads or key not in self._pods:
             return
         seen = self._workloads[key]
-        workload = salvage(kinds.WORKLOAD, seen)
+        workload = Observed.of(kinds.WORKLOAD, seen).resource
         assert isinstance(workload, Workload)
         steps = list(steps_for(workload, list(self._pods[key].values()), self._hosts))
         for start in range(0, len(steps), WRITES_AT_ONCE):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from admission import transitions
+from admission.events import Observed
 from controller.jobs import templates, workloads
 from controller.jobs.adapter import Activity, Edit, JobAdapter, Outcome, Role
 from controller.jobs.fields import label_field, labels_of
@@ -18,7 +19,6 @@ from crds import labels
 from crds.errors import InvalidInput, Problem
 from crds.kinds import WORKLOAD, Body, Key
 from crds.meta import ObjectMeta
-from crds.registry import salvage
 from crds.workload import Workload
 
 # A job on which no controller has reported this long after its creation is taken to have no pods.
@@ -263,6 +263,6 @@ def _together(first: Body, second: Body) -> Body:
 
 
 def _parsed(workload: Body) -> Workload:
-    state = salvage(WORKLOAD, workload)
+    state = Observed.of(WORKLOAD, workload).resource
     assert isinstance(state, Workload)
     return state

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from admission.conditions import ADMITTED, EVICTED
+from admission.events import Observed
 from admission.tracked import holds_quota
 from controller.jobs import templates
 from controller.jobs.fields import labels_of
@@ -15,7 +16,6 @@ from controller.pods.shapes import covers
 from controller.pods.sources import Plan, Source
 from crds import labels
 from crds.kinds import POD, WORKLOAD, Body, Key
-from crds.registry import salvage
 from crds.workload import Workload
 
 
@@ -64,7 +64,7 @@ class Seating:
     """A group's live pods set against its Workload's pod sets."""
 
     def __init__(self, group: Group, workload: Body) -> None:
-        state = salvage(WORKLOAD, workload)
+        state = Observed.of(WORKLOAD, workload).resource
         assert isinstance(state, Workload)
         self.group, self.workload, self.state = group, workload, state
         self.reserved = holds_quota(state)

@@ -17,13 +17,18 @@ class Witness:
         self.latest: dict[str, Sighting] = {}
         """By UID, for each Workload that exists and has been admitted."""
         self._nominal: dict[str, dict[tuple[str, str], int]] = {}
+        self._specs: dict[str, object] = {}
         self._used: Counter[tuple[str, str, str]] = Counter()
 
     def see_queue(self, change: Change) -> None:
         name = change.body["metadata"]["name"]
         if change.type == "DELETED":
             self._nominal.pop(name, None)
+            self._specs.pop(name, None)
             return
+        if name in self._specs and self._specs[name] == change.body.get("spec"):
+            return
+        self._specs[name] = change.body.get("spec")
         queue = salvage(CLUSTER_QUEUE, change.body)
         assert isinstance(queue, ClusterQueue)
         self._nominal[name] = {

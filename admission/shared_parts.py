@@ -1,0 +1,71 @@
+"""Like Workloads, and the versions of one, have equal parts. Each is read once and kept once.
+
+A part that is not valid stays as it came, so that reading the whole names its field.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import orjson
+
+from crds.errors import InvalidInput
+from crds.kinds import Body
+from crds.meta import Condition
+from crds.registry import parse_as
+from crds.topology_assignment import TopologyAssignment
+from crds.workload import WorkloadSpec
+from crds.workload_status import Admission
+
+# Longer assignments span many nodes, and seldom recur.
+_LONGEST_KEPT_ASSIGNMENT = 512
+
+
+def with_shared_parts(workload: Body) -> Body:
+    shared = _with(workload, "spec", _spec_from)
+    status = workload.get("status")
+    return shared | {"status": status_with_shared_parts(status)} if isinstance(status, dict) else shared
+
+
+def status_with_shared_parts(status: Body) -> Body:
+    return _with(_with(status, "admission", _admission_from), "conditions", _conditions_from)
+
+
+def _with(body: Body, field: str, read: Callable[[bytes], object]) -> Body:
+    if not body.get(field):
+        return body
+    try:
+        return body | {field: read(orjson.dumps(body[field]))}
+    except (InvalidInput, orjson.JSONEncodeError):
+        return body
+
+
+@lru_cache(maxsize=4096)
+def _spec_from(text: bytes) -> WorkloadSpec:
+    return parse_as(WorkloadSpec, orjson.loads(text))
+
+
+@lru_cache(maxsize=256)
+def _conditions_from(text: bytes) -> object:
+    conditions = orjson.loads(text)
+    return (
+        tuple(parse_as(Condition, each) for each in conditions)
+        if isinstance(conditions, list)
+        else conditions
+    )
+
+
+@lru_cache(maxsize=2048)
+def _admission_from(text: bytes) -> Admission:
+    admission = orjson.loads(text)
+    given = admission.get("podSetAssignments") if isinstance(admission, dict) else None
+    if len(text) <= _LONGEST_KEPT_ASSIGNMENT and isinstance(given, list):
+        given[:] = (
+            _with(each, "topologyAssignment", _assignment_from) if isinstance(each, dict) else each
+            for each in given
+        )
+    return parse_as(Admission, admission)
+
+
+@lru_cache(maxsize=2**15)
+def _assignment_from(text: bytes) -> TopologyAssignment:
+    return parse_as(TopologyAssignment, orjson.loads(text))

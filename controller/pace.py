@@ -1,0 +1,21 @@
+"""Whether admissions come so thick that bookkeeping would take the API server's time from them."""
+
+from collections import deque
+
+from controller.writer import CONCURRENT_WRITES
+
+HURRIED_DECISIONS_PER_SECOND = 16
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._decided_at: deque[float] = deque([0.0], maxlen=HURRIED_DECISIONS_PER_SECOND)
+        self._backlog = 0
+
+    def note(self, now: float, decisions: int, backlog: int) -> None:
+        self._decided_at.extend([now] * min(decisions, HURRIED_DECISIONS_PER_SECOND))
+        self._backlog = backlog
+
+    def is_hurried(self, now: float) -> bool:
+        # Under a steady load the backlog stays short: each admission waits for the release before it.
+        return self._backlog >= CONCURRENT_WRITES or 0 <= now - self._decided_at[0] < 1
