@@ -12,6 +12,7 @@ from api.listening import Exposure, ServerFailed, UnfitExposure
 from cli.errors import CommandFailed, Exit
 from cli.settings import Settings
 from cli.terminal import say
+from controller.garbage import collect_rarely
 from controller.stores.port import StoreError
 from crds.configuration import Configuration, load_configuration
 from crds.errors import InvalidInput
@@ -53,6 +54,7 @@ def run_controller(
         ledger = LedgerSettings(Location(database) if database else None, retention_days)
     except UnusableDatabase as error:
         raise CommandFailed(f"--database: {error}", Exit.BAD_INPUT) from None
+    collect_rarely()
     try:
         asyncio.run(run_on_cluster(kubeconfig, configuration_from(config), ledger, companion))
     except (StoreError, LeaseLost, ServerFailed, OSError) as error:
@@ -85,6 +87,7 @@ async def _serve(
     from api.server import embedded_server
     from api.tokens import token_file
 
+    collect_rarely()
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
