@@ -3,7 +3,7 @@
 
 python3 dev.py demo [ARGS]    run `muster demo`
 python3 dev.py sandbox        run `muster sandbox`
-python3 dev.py test [ARGS]    run the tests; ARGS go to pytest
+python3 dev.py test [ARGS]    run all tests in parallel, or give pytest ARGS
 python3 dev.py lint           run ruff, mypy and import-linter
 python3 dev.py lock           resolve pyproject.toml into locks/
 """
@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 OLDEST_PYTHON = (3, 11)
+# More workers than two cores, since many tests wait for a server. A module shares its servers.
+IN_PARALLEL = ("--numprocesses=4", "--dist=loadfile")
 MUSTER_COMMANDS = ("demo", "sandbox")
 
 
@@ -70,7 +72,7 @@ def main() -> None:
     if command in MUSTER_COMMANDS:
         become("muster", command, *arguments)
     elif command == "test":
-        run("pytest", *arguments)
+        run("pytest", *(arguments or IN_PARALLEL))
     elif command == "lint":
         run("ruff", "check")
         run("ruff", "format", "--check")

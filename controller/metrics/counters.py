@@ -76,8 +76,9 @@ class Counters:
         """Call it before the engine hears of the write, while it still knows who preempts."""
         workload, now = update.workload, time.time()
         stored = workload.status.admission
-        written = update.patch.get("status", {}).get("admission")
-        queue = written["clusterQueue"] if written else stored.cluster_queue if stored else ""
+        # A repair writes only the placement.
+        written = update.patch.get("status", {}).get("admission") or {}
+        queue = written.get("clusterQueue") or (stored.cluster_queue if stored else "")
         reserved_now = False
         for milestone in update.milestones:
             if milestone.step == Step.RESERVED:
