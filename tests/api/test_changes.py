@@ -220,12 +220,14 @@ def test_a_priority_that_cannot_be_given_changes_nothing(server, order, status):
 
 def test_an_order_to_stop_pods_does_not_name_another_teams_preemptor(server):
     order = {PODS_TO_STOP: '{"message": "Preempted to make room for Workload rivals/secret"}'}
-    submitted(server, merged(gang("w"), {"metadata": {"annotations": order}}))
+    body = merged(gang("w", grace=30), {"metadata": {"annotations": order}})
+    # The engine would take an order that is not its own off a Workload that has not finished.
+    server.report(submitted(server, gang("w")), "finish")
     team, path = bearer(issue_token(server, "team", "submitter", "default")), f"{IN_DEFAULT}/workloads"
     for answer in (
+        server.http.put(f"{path}/w", json=body, headers=team),
         server.http.get(path, headers=team),
         server.http.get(f"{path}/w", headers=team),
-        server.http.post(f"{path}/w/priority", json={"priority": 1}, headers=team),
     ):
         assert "make room for" in answer.text
         assert "secret" not in answer.text

@@ -45,7 +45,28 @@ STORED = {
     "resourceflavors": ["h100"],
     "workloadpriorityclasses": ["urgent"],
 }
-COHORT = "{apiVersion: kueue.x-k8s.io/v1beta2, kind: Cohort, metadata: {name: lab}}"
+GPU = "nvidia.com/gpu"
+REAL = {
+    "resource": GPU,
+    "flavor": "h100",
+    "clusterQueue": "research",
+    "to": "research",
+    "from": "lab",
+    "amount": 1,
+    "nominalQuota": 40,
+    "duration": "1h",
+    "priorityClass": "urgent",
+    "namespaces": ["default"],
+}
+COHORT = f"""
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: Cohort
+metadata: {{name: lab}}
+spec:
+  resourceGroups:
+  - coveredResources: [{GPU}]
+    flavors: [{{name: h100, resources: [{{name: {GPU}, nominalQuota: 64}}]}}]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -92,8 +113,13 @@ def test_a_queue_kind_has_its_real_schema(document):
 
 
 def test_generated_requests_get_the_documented_answers(served, document, subtests):
-    schema = schemathesis.openapi.from_dict(document)
-    schema.validate()
+    schemathesis.openapi.from_dict(document).validate()
+    # Otherwise a quarter of the requests would only try wrong tokens.
+    open_paths = {
+        path: {method: each | {"security": []} for method, each in item.items()}
+        for path, item in document["paths"].items()
+    }
+    schema = schemathesis.openapi.from_dict(document | {"paths": open_paths})
     answers = Counter()
     for path, method, described in operations_in(document):
         never_ends = "text/event-stream" in described["responses"].get("200", {}).get("content", ())
@@ -105,32 +131,53 @@ def test_generated_requests_get_the_documented_answers(served, document, subtest
                     stock(served)
                 _try(served, session, schema[path][method], answers)
     print(sorted(answers.items()))
-    assert {("GET", 200), ("POST", 200), ("DELETE", 204), ("GET", 404), ("POST", 422)} <= answers.keys()
+    assert {
+        ("GET", 200),
+        ("POST", 200),
+        ("PUT", 200),
+        ("DELETE", 204),
+        ("GET", 404),
+        ("POST", 422),
+    } <= answers.keys()
 
 
 def _try(server, session, operation, answers):
-    names = next((names for plural, names in STORED.items() if f"/{plural}/" in operation.path), [])
-    cases = st.one_of(operation.as_strategy(generation_mode=mode) for mode in GenerationMode)
+    names = next((names for plural, names in STORED.items() if f"/{plural}/" in operation.path), ["new"])
+    valid, invalid = (
+        operation.as_strategy(generation_mode=mode)
+        for mode in (GenerationMode.POSITIVE, GenerationMode.NEGATIVE)
+    )
+
+    def check(case):
+        # Watches never end, and have tests of their own.
+        (case.query or {}).pop("watchFrom", None)
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        response = case.call_and_validate(server.url, session, headers=headers, checks=CHECKS)
+        answers[case.method, response.status_code] += 1
 
     @seed(1)
     @settings(
-        max_examples=LONG_RUN or 4,
+        max_examples=LONG_RUN or 3,
         deadline=None,
         database=None,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(cases, st.sampled_from([*names, *names, None]))
-    def answers_as_documented(case, stored):
-        # A generated name finds nothing, and a generated ETag matches nothing.
-        if stored:
-            case.path_parameters |= {"namespace": "default", "name": stored}
-            (case.headers or {}).pop("if-match", None)
-        # Watches never end, and have tests of their own.
-        (case.query or {}).pop("watchFrom", None)
-        response = case.call_and_validate(
-            server.url, session, headers={"Authorization": f"Bearer {TOKEN}"}, checks=CHECKS
-        )
-        answers[case.method, response.status_code] += 1
+    @given(valid | invalid, st.sampled_from(names), st.sets(st.sampled_from(list(REAL)), max_size=1))
+    def answers_as_documented(case, name, spared):
+        check(case)
+        if case.path_parameters or isinstance(case.body, dict):
+            _make_real(case, name, spared)
+            check(case)
 
     answers_as_documented()
+
+
+def _make_real(case, name, spared):
+    """Generated names find nothing and generated ETags match nothing, so the request would not get far."""
+    case.path_parameters = (case.path_parameters or {}) | {"namespace": "default", "name": name}
+    (case.headers or {}).pop("if-match", None)
+    if isinstance(body := case.body, dict):
+        case.body = body | {field: REAL[field] for field in REAL.keys() & body.keys() - spared}
+        if "metadata" in body:
+            case.body["metadata"] = {"name": name} if case.method == "PUT" else {"name": "generated"}
