@@ -191,7 +191,7 @@ def warn_of_unsupported(case: Case) -> None:
         unsupported.warning_for(case.draft.workload),
         *demand.warnings,
         case.record.timing.warning,
-        ignored and f"Placement ignores, in {'; in '.join(ignored)}",
+        f"Placement ignores, in {'; in '.join(ignored)}" if ignored else "",
     )
     if warning := ". ".join(filter(None, warnings)):
         case.draft.set(unsupported.CONDITION, True, unsupported.REASON, warning)
