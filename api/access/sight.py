@@ -16,6 +16,7 @@ HIDDEN = "(another team's)"
 _WORKLOAD_KEY = re.compile(
     r"(?<![\w./-])(?<!the best, )([a-z0-9](?:[a-z0-9-]*[a-z0-9])?)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
 )
+_HIDDEN_PREEMPTOR = re.compile(rf"Workload {re.escape(HIDDEN)} \(priority -?\d+\)")
 
 NamedT = TypeVar("NamedT", bound=Named)
 
@@ -26,9 +27,10 @@ async def sees(caller: Caller, namespace: str) -> bool:
 
 
 async def redacted(caller: Caller, text: str) -> str:
-    """The text without the `namespace/name` of any Workload that they may not see."""
+    """The text without the `namespace/name` or the priority of any Workload that they may not see."""
     hidden = {each for each in set(_WORKLOAD_KEY.findall(text)) if not await sees(caller, each)}
-    return _WORKLOAD_KEY.sub(lambda found: HIDDEN if found[1] in hidden else found[0], text)
+    unnamed = _WORKLOAD_KEY.sub(lambda found: HIDDEN if found[1] in hidden else found[0], text)
+    return _HIDDEN_PREEMPTOR.sub("another team's job", unnamed)
 
 
 async def redacted_body(caller: Caller, body: Body) -> Body:

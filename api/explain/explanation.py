@@ -1,7 +1,6 @@
 """The route that says why a Workload waits, or was evicted."""
 
 import asyncio
-import re
 from functools import partial
 from http import HTTPStatus
 
@@ -9,7 +8,7 @@ from fastapi import APIRouter, HTTPException
 
 from admission.engine import Engine
 from api.access.callers import Caller, Need, UsesCaller, demand
-from api.access.sight import HIDDEN, redacted, redacted_named, sees
+from api.access.sight import redacted, redacted_named, sees
 from api.backend import Backend, UsesBackend, require
 from api.explain.advice import advice_from
 from api.explain.answers import Explanation
@@ -25,7 +24,6 @@ from simulator.forecast_answers import NoEstimate
 router = APIRouter(tags=["explanations"])
 
 _LOOKS, _PAUSE = 100, 0.05
-_HIDDEN_PREEMPTOR = re.compile(rf"Workload {re.escape(HIDDEN)} \(priority -?\d+\)")
 _NO_TIME = NoEstimate(code="LimitReached", message="The forecast ran out of time, or too many are under way")
 
 
@@ -53,9 +51,7 @@ async def _shown_to(caller: Caller, present: Present, findings: Findings, seen: 
         answer.waiting.message = await redacted(caller, answer.waiting.message)
         answer.advice = await advice_from(caller, findings)
     if eviction := answer.eviction:
-        eviction.message = _HIDDEN_PREEMPTOR.sub(
-            "another team's job", await redacted(caller, eviction.message)
-        )
+        eviction.message = await redacted(caller, eviction.message)
         eviction.by = eviction.by and (await redacted_named(caller, [eviction.by]))[0]
     headline, *rest = lines_of(present, findings)
     # A command names only what they see, and a label in it must stay as it is.

@@ -263,6 +263,9 @@ def test_an_eviction_is_told_while_it_stops_waits_and_runs_again(lab):
             "for another team's job in ClusterQueue r, which is taking back quota that was lent."
         )
         assert "secret" not in json.dumps(limited)
+        stored = lab.http.get(f"{WORKLOADS}/w", headers=lab.submitter).text
+        assert "make room for another team's job in ClusterQueue r" in stored
+        assert "(priority" not in stored
         return whole["eviction"]["at"]
 
     at = told("is being evicted")
