@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from admission.decisions import Decision, Deletion, Step, Update
@@ -12,8 +13,11 @@ from admission.events import WriteEnded
 from controller.events import EventRecorder
 from controller.follower import Follower
 from controller.metrics.counters import Counters
+from controller.native.versions import COMPOSITE, V1BETA1
+from controller.pods.parents import LEADER_WORKER_SET, STATEFUL_SET
 from controller.stores.port import Conflict, NotFound, Rejected, Store, Unavailable
 from crds import kinds
+from crds.job_kinds import JOBS
 from crds.kinds import Key, Kind
 from crds.meta import OwnerReference
 
@@ -24,6 +28,7 @@ T = TypeVar("T")
 CONCURRENT_WRITES = 16
 SHORTEST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
+_QUEUED_KINDS = (*JOBS, kinds.POD, STATEFUL_SET, LEADER_WORKER_SET, V1BETA1.pod_group, COMPOSITE)
 
 
 class Writer:
@@ -96,10 +101,10 @@ class Writer:
 
     async def _delete(self, deletion: Deletion) -> None:
         workload = deletion.workload
-        owners = [owner for owner in workload.metadata.owner_references if owner.controller]
-        for owner in owners if deletion.with_owner else ():
-            with suppress(NotFound, Conflict):
-                await self._remove(_kind_of(owner), Key(workload.key.namespace, owner.name), owner.uid)
+        for owner in workload.metadata.owner_references if deletion.with_owner else ():
+            if owner.controller and (kind := _queued_kind(owner)):
+                with suppress(NotFound, Conflict):
+                    await self._remove(kind, Key(workload.key.namespace, owner.name), owner.uid)
         await self._remove(kinds.WORKLOAD, workload.key, workload.metadata.uid)
         await self._read_back(deletion)
 
@@ -152,7 +157,8 @@ async def _until_answered(
             pause = min(2 * pause, LONGEST_PAUSE)
 
 
-def _kind_of(owner: OwnerReference) -> Kind:
+def _queued_kind(owner: OwnerReference) -> Kind | None:
+    """Whoever writes a Workload names its owner, and must not get just anything deleted with our rights."""
     group, _, version = owner.api_version.rpartition("/")
-    # Every job kind that Kueue's API knows forms its plural this way.
-    return Kind(group, version, owner.kind, f"{owner.kind.lower()}s", namespaced=True)
+    named = (kind for kind in _QUEUED_KINDS if (kind.group, kind.name) == (group, owner.kind))
+    return next((replace(kind, version=version) for kind in named), None)

@@ -75,6 +75,20 @@ async def test_retention_deletes_the_workload(live, condition, policy, jobs_left
     assert len((await live.store.list(kinds.JOB)).items) == jobs_left
 
 
+async def test_retention_leaves_an_owner_of_a_kind_that_is_not_queued(live):
+    queue_key = Key("team", "q")
+    await live.create(flavor(), *queue("q", 0))
+    uid = (await live.store.get(kinds.LOCAL_QUEUE, queue_key))["metadata"]["uid"]
+    body = workload("w", gpu=1)
+    named = {"apiVersion": GROUP, "kind": "LocalQueue", "name": "q", "uid": uid}
+    body["metadata"]["ownerReferences"] = [JOB_OWNER[0] | named]
+    await live.create(body)
+    await set_condition(live, "DeactivationTarget", "AdmissionCheck")
+    async with running(live, objectRetentionPolicies={"workloads": {"afterDeactivatedByKueue": "0s"}}):
+        await until_none_left(live, kinds.WORKLOAD)
+    assert "deletionTimestamp" not in (await live.store.get(kinds.LOCAL_QUEUE, queue_key))["metadata"]
+
+
 @pytest.mark.parametrize("outcome", ["Complete", "Failed"])
 def test_a_finished_job_gets_no_new_workload_once_retention_has_deleted_its_own(outcome):
     pair = JobPair(job()).run().report(active=0, conditions=[true(outcome)])
