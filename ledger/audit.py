@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, Engine, bindparam, delete, event, insert, select, update
+from sqlalchemy import Connection, Engine, bindparam, delete, insert, select, update
 
 from ledger.database import prepare
 from ledger.location import Location
@@ -39,9 +39,6 @@ class AuditRows:
         self._writing = location.engine(writes=True)
         self._reading = location.engine(writes=False)
         self._prepared = False
-        if location.file:
-            # A large apply holds the file's lock for longer than the driver would wait.
-            event.listen(self._writing, "connect", lambda raw, _: raw.execute("PRAGMA busy_timeout = 60000"))
 
     def write(self, records: Sequence[AuditRecord]) -> list[AuditRecord]:
         """All or nothing. Returns the records, each with its id."""

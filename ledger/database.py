@@ -14,6 +14,9 @@ from migrations.upgrade import UnknownRevision, upgrade
 
 DATABASE_FILE = "muster.db"
 LOCK_FILE = "muster.lock"
+# The store, the ledger, the audit log and the tokens take turns at one file. A large apply, or a long run
+# of admissions, can keep its lock for more than the driver's 5 seconds.
+LOCK_WAIT_SECONDS = 60
 # Alembic keeps its state in globals, and the usage ledger and the audit log each prepare in a thread.
 _PREPARING = threading.Lock()
 
@@ -52,7 +55,9 @@ def open_database(folder: Path) -> Iterator[Engine]:
 
 
 def sqlite_engine(path: Path, *, writes: bool = True) -> Engine:
-    engine = create_engine(URL.create("sqlite", database=str(path)))
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)), connect_args={"timeout": LOCK_WAIT_SECONDS}
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:

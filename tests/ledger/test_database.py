@@ -8,6 +8,7 @@ from sqlalchemy import inspect
 
 from ledger import database, tables
 from ledger.database import DATABASE_FILE, UnusableDatabase, open_database
+from ledger.location import Location
 from migrations.upgrade import upgrade
 
 
@@ -15,6 +16,15 @@ def test_the_revisions_build_exactly_the_tables_that_the_code_uses(tmp_path):
     with open_database(tmp_path / "100% new?") as engine, engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+
+
+def test_everything_that_shares_the_file_outwaits_a_large_apply(tmp_path):
+    beside = Location(tmp_path).engine(writes=True)
+    with open_database(tmp_path) as of_the_store:
+        for engine in (of_the_store, beside):
+            with engine.connect() as connection:
+                assert connection.exec_driver_sql("PRAGMA busy_timeout").scalar() == 60_000
+    beside.dispose()
 
 
 def test_a_database_from_a_newer_release_is_refused_untouched(tmp_path):
