@@ -29,23 +29,14 @@ from api.dashboard import files
 from api.explain import explanation, pending
 from api.guards import LimitBody, SecureHeaders
 from api.quota import routes as quota
-from crds.kinds import Body
-
-
-class _Application(FastAPI):
-    def openapi(self) -> Body:
-        if self.openapi_schema is None:
-            self.openapi_schema = openapi.completed(super().openapi())
-        return self.openapi_schema
 
 
 def create_app(backend: Backend, rate_limit: int = DEFAULT_RATE_LIMIT) -> FastAPI:
-    app = _Application(
+    app = FastAPI(
         title="Muster",
         description=openapi.DESCRIPTION,
         version=version("muster"),
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
         redirect_slashes=False,
         responses=problems.RESPONSES,
     )
@@ -72,6 +63,7 @@ def create_app(backend: Backend, rate_limit: int = DEFAULT_RATE_LIMIT) -> FastAP
         objects.router(),
     ):
         app.include_router(router, dependencies=[bearer])
+    openapi.install(app)
     problems.install(app)
     app.add_middleware(LimitBody)
     app.add_middleware(RequireToken, backend.authenticator, rate_limit, backend.controller.ready)

@@ -7,7 +7,7 @@ from functools import partial
 from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import Depends, Header, HTTPException, Query
+from fastapi import Depends, Header, HTTPException, Query, Request
 from pydantic import Field
 
 from api.access.callers import Caller, Need, UsesCaller, demand
@@ -19,6 +19,7 @@ from api.forecast_inputs import Proposal, propose
 from api.forecast_process import compute
 from api.packed import without_managed_fields
 from controller.stores.port import Conflict
+from crds.errors import InvalidInput, Problem
 from crds.kinds import WORKLOAD, Body
 from crds.merge_patch import merged
 from simulator.forecast import forecast_change
@@ -135,11 +136,16 @@ class Change:
 async def _change(
     backend: UsesBackend,
     caller: UsesCaller,
+    request: Request,
     dry_run: Annotated[
         bool, Query(alias="dryRun", description="Change nothing, and say who would be admitted and evicted.")
     ] = False,
     if_match: Annotated[str | None, Header(description="Go ahead only if the ETag is still this.")] = None,
 ) -> Change:
+    # Ignoring a misspelt dryRun would make the change for real.
+    if unknown := sorted(request.query_params.keys() - {"dryRun"}):
+        fix = "a change takes only dryRun"
+        raise InvalidInput(Problem(f"query.{name}", "is not a known parameter", fix) for name in unknown)
     return Change(backend, caller, dry_run, if_match)
 
 

@@ -1,7 +1,12 @@
 """Completes the OpenAPI document that FastAPI makes of the routes."""
 
+import asyncio
 import re
+from functools import cache
 from typing import Any
+
+import orjson
+from fastapi import FastAPI, Response
 
 from api import problems, schemas
 from api.kinds import PREFIX, READABLE
@@ -9,12 +14,26 @@ from crds.kinds import Body
 
 DESCRIPTION = (
     "Quota, queues and Workloads of a shared GPU and TPU cluster. "
-    "Every change takes `dryRun` and `If-Match`, and every failure is an RFC 9457 problem document."
+    "A change of objects takes `dryRun` and `If-Match`, and every failure is an RFC 9457 problem document."
 )
 _COMPONENTS = "#/components/schemas/"
 
 
-def completed(document: Body) -> Body:
+def install(app: FastAPI) -> None:
+    making = asyncio.Lock()
+
+    @cache
+    def text() -> bytes:
+        return orjson.dumps(_completed(app.openapi()))
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def document() -> Response:
+        # Making it takes most of a second, and admission shares this loop.
+        async with making:
+            return Response(await asyncio.to_thread(text), media_type="application/json")
+
+
+def _completed(document: Body) -> Body:
     components = document["components"]["schemas"]
     # FastAPI collects the schemas of JSON responses only, and problems have a media type of their own.
     problem = problems.ProblemDocument.model_json_schema(ref_template=_COMPONENTS + "{model}")

@@ -80,6 +80,11 @@ def _exact(text: str) -> float | str:
         return text
 
 
+def _whole(text: str) -> int | str:
+    """No store keeps more than 64 bits, but a quantity reads the text."""
+    return int(text) if len(text) <= _LONGEST_NUMBER and abs(int(text)) < 2**63 else text
+
+
 def _distinct(pairs: list[tuple[str, Any]]) -> Body:
     if len(body := dict(pairs)) < len(pairs):
         raise ValueError("duplicate key")
@@ -88,7 +93,9 @@ def _distinct(pairs: list[tuple[str, Any]]) -> Body:
 
 def _json_stream(text: str) -> list[Any] | None:
     """The values of a JSON text; None for anything else, which the YAML parser reads or explains."""
-    decoder = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=_exact, parse_constant=str)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_distinct, parse_float=_exact, parse_int=_whole, parse_constant=str
+    )
     values, position = [], 0
     try:
         while position < len(text):
@@ -247,5 +254,5 @@ def _plain(text: str) -> Any:
                 number = _CONSTRUCTOR.construct_yaml_int(yaml.ScalarNode(tag, text))
             except ValueError:
                 return text
-            return number if abs(number) < 2**63 else str(number)
+            return _whole(str(number))
     return text

@@ -231,3 +231,9 @@ def test_an_order_to_stop_pods_does_not_name_another_teams_preemptor(server):
     ):
         assert "make room for" in answer.text
         assert "secret" not in answer.text
+
+
+def test_a_misspelt_dry_run_is_refused_and_not_carried_out(server):
+    response = server.http.post(SUBMIT, json=gang("w"), params={"dryrun": True})
+    assert (response.status_code, response.json()["errors"][0]["field"]) == (422, "query.dryrun")
+    assert server.items("workloads") == []

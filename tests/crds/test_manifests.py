@@ -72,6 +72,12 @@ def test_the_way_a_file_was_saved_makes_no_difference(data):
     assert load(data) == load(CLEAN)
 
 
+def test_a_number_beyond_64_bits_reads_alike_in_json_and_yaml():
+    pod = {"containers": [{"name": "main"}], "activeDeadlineSeconds": 10**30}
+    given = workload(pod_set(template={"spec": pod}))
+    assert load(json.dumps(given)) == load(yaml.safe_dump(given))
+
+
 def test_a_whole_number_may_have_a_point():
     (stored,) = load(
         "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: a}, value: 8.0}"
