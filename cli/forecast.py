@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from api.kinds import DEFAULT_NAMESPACE
+from cli import identity
 from cli.effects import effect_lines, report, start_lines
 from cli.errors import CommandFailed, Exit
-from cli.inputs import Namespace, Output, read_file
+from cli.inputs import Output, read_file
 from crds.kinds import Body, Key
 
 
@@ -20,7 +20,9 @@ def forecast(
         list[str] | None,
         typer.Option("--file", "-f", metavar="FILE", help="Manifests to try; nothing is stored. Repeatable."),
     ] = None,
-    namespace: Namespace = DEFAULT_NAMESPACE,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")
+    ] = None,
     output: Output = None,
     kubeconfig: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Read this cluster, in place of MUSTER_URL.")
@@ -37,21 +39,22 @@ def forecast(
         raise CommandFailed("Give either a Workload's NAME or -f FILE.", Exit.BAD_INPUT)
     if config and not kubeconfig:
         raise CommandFailed("--config goes with --kubeconfig; a server uses its own.", Exit.BAD_INPUT)
-    question = Key(namespace, name) if name else [read_file(each) for each in files or ()]
+    question = name or [read_file(each) for each in files or ()]
     if kubeconfig:
         from cli.forecast_cluster import ask_cluster
 
-        answer = ask_cluster(kubeconfig, config, question)
+        answer = ask_cluster(kubeconfig, config, namespace, question)
     else:
-        answer = _ask_server(question)
+        answer = _ask_server(identity.current().namespace if namespace is None else namespace, question)
     report(answer, output, *(start_lines(answer) if name else effect_lines(answer)))
 
 
-def _ask_server(question: Key | list[tuple[str, bytes]]) -> Body:
+def _ask_server(namespace: str, question: str | list[tuple[str, bytes]]) -> Body:
     from cli.client import from_environment
-    from cli.submission import workload_named
+    from cli.submission import require_namespaces, workload_named
 
     with from_environment() as client:
-        if isinstance(question, Key):
-            return client.forecast_start(workload_named(client, question))
+        if isinstance(question, str):
+            return client.forecast_start(workload_named(client, Key(namespace, question)))
+        require_namespaces(question, namespace)
         return client.forecast_change(question)

@@ -8,6 +8,7 @@ from cli.client import File
 from cli.errors import CommandFailed, Exit
 from cli.inputs import job_kind_named
 from cli.services import configuration_from
+from cli.submission import require_namespaces
 from controller.jobs.ownership import workload_key
 from controller.stores.kubernetes import open_kubernetes
 from controller.stores.port import NotFound, Store, StoreError
@@ -21,9 +22,11 @@ from simulator.forecast_copy import OutOfTime
 SECONDS = 60.0
 
 
-def ask_cluster(kubeconfig: Path, config: Path | None, question: Key | list[File]) -> Body:
+def ask_cluster(
+    kubeconfig: Path, config: Path | None, namespace: str | None, question: str | list[File]
+) -> Body:
     try:
-        return asyncio.run(_ask(kubeconfig, configuration_from(config), question))
+        return asyncio.run(_ask(kubeconfig, configuration_from(config), namespace, question))
     except InvalidInput as invalid:
         raise CommandFailed(str(invalid), Exit.BAD_INPUT) from None
     except NotFound as error:
@@ -34,10 +37,14 @@ def ask_cluster(kubeconfig: Path, config: Path | None, question: Key | list[File
         raise CommandFailed(str(limit)) from None
 
 
-async def _ask(kubeconfig: Path, configuration: Configuration, question: Key | list[File]) -> Body:
+async def _ask(
+    kubeconfig: Path, configuration: Configuration, namespace: str | None, question: str | list[File]
+) -> Body:
     async with open_kubernetes(kubeconfig) as store:
-        if isinstance(question, Key):
-            return await _start_of(store, configuration, question)
+        namespace = namespace or store.namespace
+        if isinstance(question, str):
+            return await _start_of(store, configuration, Key(namespace, question))
+        require_namespaces(question, namespace)
         proposal = await read_proposal(store, configuration, question, embedded=False)
     effects = forecast_change(proposal.snapshot, proposal.changes, SECONDS)
     return effects.model_dump(mode="json", by_alias=True) | {"warnings": proposal.warnings}

@@ -60,7 +60,7 @@ def with_identity(command: Callable[..., None]) -> Callable[..., None]:
         identity = Identity(None if has_its_own else kubeconfig, context.obj == AS_PLUGIN)
         source = context.get_parameter_source("namespace")
         defaulted = source and source.name == "DEFAULT" and options["namespace"] == DEFAULT_NAMESPACE
-        if defaulted and not (has_its_own and kubeconfig):
+        if defaulted:
             options["namespace"] = identity.namespace
         before = _current.set(identity)
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import chain
 
+from api.kinds import DEFAULT_NAMESPACE
 from cli import identity
 from cli.client import Client, File
 from cli.errors import CommandFailed, Exit
@@ -38,6 +39,8 @@ def queue_for(file: File, namespace: str | None, queue: str | None) -> Key:
 
 def require_namespaces(files: list[File], expected: str) -> None:
     """The server puts an object that names no namespace in `default`, whatever the kubeconfig says."""
+    if expected == DEFAULT_NAMESPACE:
+        return
     for manifest in (each for file in files for each in _read(file)):
         metadata = manifest.body.get("metadata")
         if manifest.kind.namespaced and isinstance(metadata, dict) and not metadata.get("namespace"):

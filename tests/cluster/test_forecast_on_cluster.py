@@ -40,3 +40,9 @@ def test_a_reader_gets_estimates_and_effects(plane, tmp_path):
     assert [(each["owner"], each["clusterQueue"]) for each in json.loads(tried.stdout)["admitted"]] == [
         ("Job/train", "q")
     ]
+
+    kubeconfig.write_text(kubeconfig_text(cluster, {"token": plane.token}, "vision"))
+    elsewhere = muster("forecast", "second", "--kubeconfig", kubeconfig)
+    assert "no Workload vision/second" in elsewhere.stderr
+    unplaced = muster("forecast", "-f", "-", "--kubeconfig", kubeconfig, stdin=json.dumps(workload("w")))
+    assert (unplaced.returncode, "set it to vision" in unplaced.stderr) == (2, True)

@@ -10,6 +10,7 @@ import pytest
 from cli.main import plugin
 from cli.sandbox.plane import kubeconfig_text
 from cli.sandbox.processes import free_port
+from tests.support.builders import workload
 from tests.support.command import command
 from tests.support.server import MUSTER, QUICKSTART, environment, eventually
 
@@ -73,6 +74,13 @@ def test_flags_give_a_job_whose_pods_are_bound_in_one_rack(run, plane_with_pods)
     assert specs[0]["containers"][0]["command"] == ["python", "train.py"]
     assert len(run.json("get workloads", plugin)["items"]) == 1
     assert run.json("get workloads -n default", plugin)["items"] == []
+
+
+@pytest.mark.parametrize("verb", ["apply", "forecast"])
+def test_an_object_without_a_namespace_does_not_stray_into_default(run, tmp_path, verb):
+    (file := tmp_path / "w.json").write_text(json.dumps(workload("w", "main", gpu=8)))
+    ended = run(f"{verb} -f {file}", plugin)
+    assert (ended.code, "set it to vision" in ended.err) == (2, True)
 
 
 def test_the_controller_serves_metrics(url, plane_with_pods):
