@@ -7,6 +7,7 @@ from datetime import datetime
 from admission.conditions import ADMITTED, FINISHED
 from admission.reasons import QuotaShortage, some_of
 from api.access.sight import HIDDEN
+from api.cancel import CANCELLED_BY
 from api.explain.advice import command_for, summary_of
 from api.explain.answers import Explanation, Holder, LastEviction
 from api.explain.present import Present
@@ -28,6 +29,8 @@ def lines_of(present: Present, findings: Findings) -> Iterator[str]:
         yield _sentence(answer.waiting.message)
     if answer.holders:
         yield _holders(present)
+    if _is_cancelled(present):
+        return
     if answer.state == "Pending":
         yield from _estimate(answer, findings)
     if answer.waiting:
@@ -44,6 +47,8 @@ def _headline(present: Present) -> str:
         )
     if answer.state == "Admitted" and answer.start:
         return f"{subject} has been running in {queue} since {_time(answer.start)}."
+    if present.stopping and _is_cancelled(present):
+        return f"{subject} was cancelled, and holds its room in {queue} until it has stopped."
     if present.stopping:
         return f"{subject} is being evicted from {queue}, and holds its room until it has stopped."
     if present.grant:
@@ -57,6 +62,10 @@ def _headline(present: Present) -> str:
     if answer.position:
         return f"{subject} is number {answer.position} of {present.line_length} in line in {queue}."
     return f"{subject} is pending, and is not in line."
+
+
+def _is_cancelled(present: Present) -> bool:
+    return CANCELLED_BY in present.workload.metadata.annotations and not present.workload.spec.active
 
 
 def _eviction(eviction: LastEviction) -> str:

@@ -87,14 +87,19 @@ def _trimmed(trials: Trials, rises: Rises) -> Rises:
 def _with_least(trials: Trials, rises: Rises, knob: _Knob) -> Rises:
     grain = _grain(trials, knob.pair.resource)
 
-    def cut_by(grains: int) -> Rises:
-        cut = rises | {knob: rises[knob] - grains * grain}
+    def cut_by(units: int) -> Rises:
+        cut = rises | {knob: rises[knob] - units}
         return {each: rise for each, rise in cut.items() if rise > 0}
 
+    def too_deep(units: int) -> bool:
+        return not trials.admits(_steps(trials, cut_by(units)))
+
     nothing_left = -(-rises[knob] // grain) + (len(rises) > 1)
-    return cut_by(
-        least(lambda grains: not trials.admits(_steps(trials, cut_by(grains))), 0, nothing_left) - 1
-    )
+    spare = grain * (least(lambda grains: too_deep(grains * grain), 0, nothing_left) - 1)
+    # Another limit than the one that it was short of may decide, and lie between two grains.
+    if grain > 1 and spare + 1 < rises[knob] and not too_deep(spare + 1):
+        spare = least(too_deep, spare + 1, min(spare + grain, rises[knob])) - 1
+    return cut_by(spare)
 
 
 def _grain(trials: Trials, resource: str) -> int:

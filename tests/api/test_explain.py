@@ -208,6 +208,13 @@ def test_one_gpu_less_than_advised_does_not(lab):
     eventually(lambda: "1 more than" in lab.explain()["waiting"]["message"])
 
 
+def test_the_advised_quota_is_the_least_also_where_reclaiming_decides(lab):
+    lab.apply(*ours(5, reclaim="Any"), their_queue(6))
+    lab.start(theirs("borrower", gpu=8))
+    lab.apply(workload("w", gpu=8))
+    assert lab.explain()["advice"]["request"]["body"]["nominalQuota"] == "8"
+
+
 def test_it_tells_the_holders_the_position_and_the_start(lab):
     lab.start(annotated(workload("mine", gpu=8), {RUN_TIME: "90m"}), theirs("secret", gpu=8))
     lab.apply(workload("w", gpu=3), workload("ahead", gpu=4), workload("first", gpu=1))
@@ -276,6 +283,15 @@ def test_an_eviction_is_told_while_it_stops_waits_and_runs_again(lab):
     lab.http.delete(f"{API}/namespaces/rivals/workloads/secret").raise_for_status()
     lab.until_admitted("w")
     assert told("has been running") is None
+
+
+def test_a_cancelled_one_is_not_told_how_to_start_again(lab):
+    lab.start(workload("w", gpu=8, pod={"terminationGracePeriodSeconds": 600}))
+    lab.server.report("w", "cancel").raise_for_status()
+    lab.server.once("w", "Evicted")
+    headline, eviction = lab.explain()["lines"]
+    assert "was cancelled, and holds its room" in headline
+    assert eviction.startswith("It was evicted at")
 
 
 def test_a_team_sees_only_totals_and_positions_of_another(lab):
