@@ -48,7 +48,9 @@ class Audit:
             rest = "unknown" if isinstance(error, Unavailable) else "failed"
             raise
         finally:
-            done = [_record(at, who, action, edit, "done") for edit in stored]
+            done = [
+                _record(at, who, action, edit, "done" if edit.changes else "unchanged") for edit in stored
+            ]
             try:
                 await self._write(_settled(intended, done, rest))
             except UnusableDatabase as error:

@@ -56,6 +56,14 @@ async def test_changes_made_at_once_keep_their_own_rows(audit):
     assert outcomes(audit) == [(str(number), "done" if number % 2 else "unchanged") for number in range(20)]
 
 
+async def test_a_write_that_changes_nothing_is_recorded_as_unchanged(audit):
+    created = creation("same")
+    repeated = Edit(created.kind, created.after, created.after)
+    async with audit.recording("ada", "hold", [repeated]) as stored:
+        stored.append(repeated)
+    assert outcomes(audit) == [("same", "unchanged")]
+
+
 def test_entries_go_after_the_retention_period(tmp_path):
     def aged(days):
         at = int(time.time()) - days * 86400
