@@ -112,8 +112,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid_request(_: Request, error: RequestValidationError) -> Response:
-        fix = "see /openapi.json for what this route takes"
-        return _invalid([Problem(".".join(map(str, e["loc"])), e["msg"], fix) for e in error.errors()])
+        return _invalid([problem for each in error.errors() for problem in _problems_in(each)])
 
     @app.exception_handler(port.StoreError)
     async def store_failed(_: Request, error: port.StoreError) -> Response:
@@ -126,6 +125,13 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def crashed(_: Request, __: Exception) -> Response:
         return response(document(HTTPStatus.INTERNAL_SERVER_ERROR, "The server failed; see its log."))
+
+
+def _problems_in(error: Mapping[str, Any]) -> list[Problem]:
+    field = ".".join(map(str, error["loc"]))
+    if isinstance(ours := error.get("ctx", {}).get("error"), InvalidInput):
+        return [Problem(field, each.problem, each.fix) for each in ours.problems]
+    return [Problem(field, error["msg"], "see /openapi.json for what this route takes")]
 
 
 def _invalid(problems: Sequence[Problem]) -> Response:

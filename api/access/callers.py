@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Protocol
 
 from fastapi import Depends, HTTPException, Request
 
+from api.kinds import DEFAULT_NAMESPACE
 from controller.stores.port import Store
 from crds.kinds import Kind
 
@@ -52,7 +53,8 @@ def digest_of(token: str) -> str:
 async def demand(caller: Caller, *needs: Need) -> None:
     for need in needs:
         if not await caller.may(need):
-            detail = f"{caller.name} may not {need}. Ask an administrator for that right."
+            ask = "Name your own namespace, or ask" if need.namespace == DEFAULT_NAMESPACE else "Ask"
+            detail = f"{caller.name} may not {need}. {ask} an administrator for that right."
             raise HTTPException(HTTPStatus.FORBIDDEN, detail)
 
 

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from api.access.callers import demand
 from api.answers import Order
-from api.backend import require
 from api.changes import Change, ChangeResult, UsesChange
 from api.edits import Edit
 from api.quota.accounts import Account, Transferable
@@ -77,7 +76,7 @@ async def _set_quota(holders: Holders, change: Change, holder: Holder, order: Ne
         fix = "give nominalQuota, borrowingLimit or lendingLimit"
         raise InvalidInput([Problem("", "there is nothing to set", fix)])
     async with holders.turn_of(change):
-        before = await require(holders.backend.store, holder.kind, holder.key)
+        before = await holders.read(holder)
         pair = choose_pair(holder, before, order.flavor, order.resource)
         account = Account(holder, before)
         account.set_quota(pair, fields)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from api.access.callers import Need
-from api.backend import Backend
+from api.backend import Backend, find
 from api.changes import Change
 from api.edits import Edit, etag_of, store_edit
 from controller.stores import port
@@ -69,6 +69,12 @@ class Holders:
         else:
             async with self.turn:
                 yield
+
+    async def read(self, holder: Holder) -> Body:
+        if body := await find(self.backend.store, holder.kind, holder.key):
+            return body
+        advice = " One that queues only name owns nothing: apply it first." if holder.kind == COHORT else ""
+        raise port.NotFound(f"There is no {holder}.{advice}")
 
     async def write(self, store: port.Store, edit: Edit) -> Body:
         """The followers hear of it at once, so that the caller's next read shows it."""

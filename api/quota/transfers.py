@@ -17,7 +17,6 @@ from fastapi import HTTPException
 from pydantic import Field
 
 from api.access.callers import Caller, demand
-from api.backend import require
 from api.changes import Change, ChangeResult
 from api.edits import Edit
 from api.quota.accounts import Account, Transfer
@@ -56,7 +55,7 @@ async def resolve(holders: Holders, caller: Caller, field: str, reference: str) 
 
 
 async def read(holders: Holders, holder: Holder) -> Body:
-    body = await require(holders.backend.store, holder.kind, holder.key)
+    body = await holders.read(holder)
     if body["metadata"].get("deletionTimestamp"):
         raise HTTPException(HTTPStatus.CONFLICT, f"{holder} is being deleted, and its quota goes with it.")
     return body

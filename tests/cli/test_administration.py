@@ -155,6 +155,7 @@ def test_a_token_is_made_limited_and_revoked(run, lab):
     for line in ("get workloads -n speech", "hold vision", "token list", "audit"):
         refused = run(line)
         assert (refused.code, "ada may not" in refused.err) == (5, True), line
+    assert "Name your own namespace" in run("get workloads").err
     run.use(lab.url).out("token revoke ada")
     assert run.use(lab.url, token)("get workloads -n vision").code == 4
 
@@ -234,8 +235,9 @@ def test_a_submission_that_is_sent_twice_is_made_once(run, lab):
         ("quota set vision 64", 2, "nvidia.com/gpu=64"),
         (f"quota set vision {GPU}=lots", 2, "lots"),
         (f"quota set ghost {GPU}=1", 3, "ghost"),
-        (f"quota set vision {GPU}=1 --cohort", 3, "Cohort"),
+        (f"quota set vision {GPU}=1 --cohort", 3, "no Cohort vision. One that queues only name"),
         (f"quota grant vision {GPU}=1", 2, "--for"),
+        (f"quota grant vision {GPU}=1 --for 2d", 2, "duration: '2d' is not a duration; write it like"),
         ("quota revoke ''", 2, "empty"),
         ("hold main -n ''", 2, "empty"),
         ("top ghost", 3, "ghost"),
