@@ -117,7 +117,7 @@ class Intake:
             self._remove(kinds.WORKLOAD, workload.key)
             record = None
         if record is None:
-            record = Tracked(key, workload, _UNREAD, self._rank_of(workload), local_queue)
+            record = Tracked(key, workload, _UNREAD, self._rank_of(key, workload), local_queue)
             self._state.workloads[record.key] = record
             if (held := workload.condition(conditions.HOLDING_ROOM)) and held.status == "True":
                 record.hold = Hold(held.last_transition_time)
@@ -295,7 +295,7 @@ class Intake:
         elsewhere = state.sharing.paid_elsewhere(record)
         record.demand = self._demands.of(workload, ranges, self._catalog.runtime_classes, elsewhere)
         state.sharing.note(record, record.demand.shared)
-        record.rank = self._rank_of(workload)
+        record.rank = self._rank_of(record.key, workload)
         if holds_quota(workload):
             self._adopt_stored_grant(record)
             record.priority = self._priority_in(record.queue, workload)
@@ -370,17 +370,19 @@ class Intake:
             reserved.last_transition_time if reserved else workload.metadata.creation_timestamp
         )
 
-    def _rank_of(self, workload: Workload) -> Rank:
+    def _rank_of(self, key: Key, workload: Workload) -> Rank:
         queued_at = workload.metadata.creation_timestamp
         if (evicted := workload.condition(conditions.EVICTED)) and evicted.status == "True":
             settings = self._state.configuration.wait_for_pods_ready
             by_eviction = settings is None or settings.requeuing_strategy.timestamp == "Eviction"
             if evicted.reason == "AdmissionCheck" or (evicted.reason == "PodsReadyTimeout" and by_eviction):
                 queued_at = evicted.last_transition_time
-        return Rank(-workload.spec.priority, queued_at, workload.metadata.uid, workload.key)
+        return Rank(-workload.spec.priority, queued_at, workload.metadata.uid, key)
 
 
 def _shrinking(record: Tracked) -> Shrinking | None:
+    if PODS_TO_STOP not in record.workload.metadata.annotations:
+        return None
     grant, order = record.grant, PodsToStop.in_force(record.workload)
     if grant and order and not record.promised and (kept := grant.without(order.pods)) != grant:
         return Shrinking(order, kept)

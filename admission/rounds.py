@@ -35,7 +35,7 @@ def run_pass(state: State, now: float, budget: int) -> int:
                 state.agenda.stirred[root.queues[0].name] = None
             else:
                 _close(state, root)
-    if not (state.agenda.short_of_nodes or has_work(state)):
+    if state.agenda.nodes_were_short and not (state.agenda.short_of_nodes or has_work(state)):
         state.agenda.nodes_were_short = False
     return tried
 

@@ -86,7 +86,9 @@ class Line:
         batch.members[turn] = self._by_turn[turn] = record
         self._places[record] = batch, turn
         if timing.overdue:
-            batch.overdue[rank], self._oldest_overdue = record, None
+            batch.overdue[rank] = record
+            if batch.overdue.peekitem(0)[1] is record:
+                self._oldest_overdue = None
         if turn <= self._places[batch.first][1]:
             batch.first = record
             self._wake_batch(batch)
@@ -99,7 +101,8 @@ class Line:
         del batch.members[turn], self._by_turn[turn]
         if turn.rank in batch.overdue:
             del batch.overdue[turn.rank]
-            self._oldest_overdue = None
+            if record in (self._oldest_overdue or ()):
+                self._oldest_overdue = None
         if not batch.members:
             del self.batches[batch.likeness]
             self._parked.pop(batch, None)

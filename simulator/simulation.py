@@ -38,6 +38,7 @@ class Run:
 
 @dataclass(slots=True)
 class _Job:
+    key: Key
     body: Body
     observed: Observed
     duration: float
@@ -79,10 +80,11 @@ class Simulation:
 
     def submit(self, body: Body, duration: float = math.inf) -> None:
         """Add a Workload as it is stored, with a UID and a creation time. It may be admitted already."""
-        job = self._jobs[Key.of(body)] = _Job(body, Observed.of(kinds.WORKLOAD, body), duration)
+        key = Key.of(body)
+        job = self._jobs[key] = _Job(key, body, Observed.of(kinds.WORKLOAD, body), duration)
         self.engine.handle(job.observed, self.now)
         if holds_quota(job.workload):
-            self._unplayed[job.workload.key] = None
+            self._unplayed[job.key] = None
 
     @property
     def waiting(self) -> list[Key]:
@@ -140,7 +142,7 @@ class Simulation:
         else:
             job.observed = Observed.of(kinds.WORKLOAD, job.body)
         self.engine.handle(job.observed, self.now)
-        self._unplayed[job.workload.key] = None
+        self._unplayed[job.key] = None
         if self.on_stored:
             self.on_stored(job.body)
 
@@ -164,7 +166,7 @@ class Simulation:
         return bool(self._unplayed)
 
     def _start_run(self, job: _Job, grant: Grant, admitted_at: float) -> None:
-        job.run = Run(job.workload.key, grant, max(admitted_at, job.shrunk_at))
+        job.run = Run(job.key, grant, max(admitted_at, job.shrunk_at))
         self.runs.append(job.run)
         if job.duration < math.inf:
             heapq.heappush(

@@ -114,4 +114,4 @@ class _RowReader:
 
 def _plain(cell: str) -> str:
     """With every kind of space as one plain space, and without a spreadsheet's mark for text."""
-    return " ".join(cell.removeprefix("'").split())
+    return cell if cell.isdigit() else " ".join(cell.removeprefix("'").split())
