@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from api.listening import Exposure, ServerFailed, UnfitExposure
 from cli.errors import CommandFailed, Exit
-from cli.settings import Settings
 from cli.terminal import say
 from controller.garbage import collect_rarely
 from controller.stores.port import StoreError
@@ -62,6 +61,7 @@ def run_controller(
 
 
 def run_server(folder: Path, port: int, config: Path | None, retention_days: int, exposure: Exposure) -> None:
+    from cli.settings import Settings
     from ledger.database import UnusableDatabase
 
     try:

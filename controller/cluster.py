@@ -19,7 +19,6 @@ from controller.recording.recorder import Recorder
 from controller.state_folder import state_folder
 from controller.stores.kubernetes import KubernetesStore, open_kubernetes
 from controller.stores.port import KindNotServed, NotFound
-from controller.webhooks.server import serve_webhooks
 from crds.configuration import Configuration
 from crds.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD, Key, Kind
 from ledger.location import Location
@@ -78,7 +77,10 @@ async def _serve(
         namespace = configuration.namespace if configured else store.namespace
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(serve_webhooks(store, configuration, namespace))
+                if configuration.webhook:
+                    from controller.webhooks.server import serve_webhooks  # It takes 10 MB.
+
+                    tasks.create_task(serve_webhooks(store, configuration, namespace))
                 tasks.create_task(_lead(store, kubeconfig, configuration, namespace, ledger, companion))
         except ExceptionGroup as failures:
             # The first failure cancelled the other tasks; it is the one to report.

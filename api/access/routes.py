@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from pydantic import Field
 
 from api.access.callers import Need, UsesCaller, demand
@@ -88,6 +88,12 @@ async def _tokens(backend: UsesBackend) -> TokenAuthenticator:
     return backend.authenticator
 
 
+async def _for_real(request: Request) -> None:
+    """Ignoring a dryRun would make or revoke a token that was only meant to be tried."""
+    if request.query_params:
+        raise HTTPException(HTTPStatus.BAD_REQUEST, "Tokens have no dry run, and take no query parameters.")
+
+
 UsesTokens = Annotated[TokenAuthenticator, Depends(_tokens)]
 
 
@@ -111,7 +117,7 @@ async def list_tokens(tokens: UsesTokens, caller: UsesCaller) -> TokenList:
     return TokenList(items=[_shown(record) for record in tokens.issued()])
 
 
-@router.post("/tokens", status_code=HTTPStatus.CREATED)
+@router.post("/tokens", status_code=HTTPStatus.CREATED, dependencies=[Depends(_for_real)])
 async def create_token(
     backend: UsesBackend, tokens: UsesTokens, caller: UsesCaller, order: TokenOrder
 ) -> NewToken:
@@ -129,7 +135,7 @@ async def create_token(
     return NewToken(**dict(_shown(record)), token=secret)
 
 
-@router.delete("/tokens/{name}", status_code=HTTPStatus.NO_CONTENT)
+@router.delete("/tokens/{name}", status_code=HTTPStatus.NO_CONTENT, dependencies=[Depends(_for_real)])
 async def revoke_token(backend: UsesBackend, tokens: UsesTokens, caller: UsesCaller, name: str) -> None:
     """Revoke a token at once, and end its open streams."""
     await demand(caller, Need("delete", TOKEN, name=name))

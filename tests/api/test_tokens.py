@@ -82,6 +82,14 @@ def test_a_name_belongs_to_one_token(server):
     assert whoami(server, first).json()["role"] == "viewer"
 
 
+def test_asking_for_a_dry_run_makes_and_revokes_nothing(server):
+    order = {"name": "kept", "role": "viewer"}
+    assert server.http.post("/api/v1/tokens?dryRun=true", json=order).status_code == 400
+    assert server.http.post("/api/v1/tokens", json=order).status_code == 201
+    assert server.http.delete("/api/v1/tokens/kept?dryRun=true").status_code == 400
+    assert server.http.delete("/api/v1/tokens/kept").status_code == 204
+
+
 def test_the_servers_own_token_cannot_be_revoked(server):
     assert server.http.delete("/api/v1/tokens/admin").status_code == 404
     assert server.http.get("/api/v1/whoami").json()["name"] == "admin"
