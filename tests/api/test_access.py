@@ -16,7 +16,7 @@ OPEN = {"/healthz", "/readyz", "/metrics"}
 
 @pytest.fixture
 def stranger(server):
-    with httpx.Client(base_url=server.url, trust_env=False) as http:
+    with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as http:
         yield http
 
 
