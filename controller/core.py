@@ -28,6 +28,7 @@ MOST_UNWRITTEN = 8 * CONCURRENT_WRITES
 PLANS_PER_PASS = 20
 CHORE_INTERVAL = 0.1
 LONGEST_PAUSE = 1.0
+HURRIED_PASS_INTERVAL = 0.04
 HURRIED_REASON_INTERVAL = 0.5
 REASONS_PER_TURN = 32
 REWRITTEN_REASONS_PER_TURN = 4
@@ -153,6 +154,9 @@ class Controller:
             self._writer.submit(update)
 
     async def _rest(self, seconds: float | None) -> None:
+        if not self.engine.busy and self._pace.is_hurried(time.time()):
+            # Each pass plans a whole cohort again, so one pass for many events is far cheaper.
+            await asyncio.sleep(HURRIED_PASS_INTERVAL)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._news.wait()

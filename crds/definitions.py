@@ -86,14 +86,18 @@ def _schema(kind: Kind) -> Body:
     if not schema["required"]:
         del schema["required"]
     if kind == kinds.WORKLOAD:
-        # The API server walks the schema on every write, and a pod's schema is most of that cost.
-        pod_set = fields["spec"]["properties"]["podSets"]["items"]["properties"]
-        pod_set["template"] = {
-            "type": "object",
-            "description": pod_set["template"]["description"],
-            OPEN: True,
-        }
+        _lighten(fields)
     return schema
+
+
+def _lighten(workload: Body) -> None:
+    """The API server walks the schema on every write, and a pod's schema is most of that cost."""
+    pod_set = workload["spec"]["properties"]["podSets"]["items"]["properties"]
+    pod_set["template"] = {"type": "object", "description": pod_set["template"]["description"], OPEN: True}
+    # Each of these has one writer. Tracking its fields singly would double the size of the stored object.
+    status = workload["status"]["properties"]
+    for whole in (pod_set["template"], status["admission"], status["conditions"]["items"]):
+        whole["x-kubernetes-map-type"] = "atomic"
 
 
 def _dump(body: Body) -> str:

@@ -88,12 +88,6 @@ async def _tokens(backend: UsesBackend) -> TokenAuthenticator:
     return backend.authenticator
 
 
-async def _for_real(request: Request) -> None:
-    """Ignoring a dryRun would make or revoke a token that was only meant to be tried."""
-    if request.query_params:
-        raise HTTPException(HTTPStatus.BAD_REQUEST, "Tokens have no dry run, and take no query parameters.")
-
-
 UsesTokens = Annotated[TokenAuthenticator, Depends(_tokens)]
 
 
@@ -117,12 +111,13 @@ async def list_tokens(tokens: UsesTokens, caller: UsesCaller) -> TokenList:
     return TokenList(items=[_shown(record) for record in tokens.issued()])
 
 
-@router.post("/tokens", status_code=HTTPStatus.CREATED, dependencies=[Depends(_for_real)])
+@router.post("/tokens", status_code=HTTPStatus.CREATED)
 async def create_token(
-    backend: UsesBackend, tokens: UsesTokens, caller: UsesCaller, order: TokenOrder
+    backend: UsesBackend, tokens: UsesTokens, caller: UsesCaller, request: Request, order: TokenOrder
 ) -> NewToken:
     """Make a token."""
     await demand(caller, Need("create", TOKEN))
+    _refuse_dry_run(request)
     if problems := list(_problems_of(order)):
         raise InvalidInput(problems)
     tokens.require_free(order.name)
@@ -135,10 +130,13 @@ async def create_token(
     return NewToken(**dict(_shown(record)), token=secret)
 
 
-@router.delete("/tokens/{name}", status_code=HTTPStatus.NO_CONTENT, dependencies=[Depends(_for_real)])
-async def revoke_token(backend: UsesBackend, tokens: UsesTokens, caller: UsesCaller, name: str) -> None:
+@router.delete("/tokens/{name}", status_code=HTTPStatus.NO_CONTENT)
+async def revoke_token(
+    backend: UsesBackend, tokens: UsesTokens, caller: UsesCaller, request: Request, name: str
+) -> None:
     """Revoke a token at once, and end its open streams."""
     await demand(caller, Need("delete", TOKEN, name=name))
+    _refuse_dry_run(request)
     record = tokens.named(name)
     edit = Edit(TOKEN, _as_object(record), None)
     async with backend.audit.recording(caller.name, "revoke token", [edit]) as stored:
@@ -197,3 +195,9 @@ def _database() -> Iterator[None]:
         yield
     except UnusableDatabase as error:
         raise Unavailable(str(error)) from error
+
+
+def _refuse_dry_run(request: Request) -> None:
+    """Ignoring a dryRun would make or revoke a token that was only meant to be tried."""
+    if request.query_params:
+        raise HTTPException(HTTPStatus.BAD_REQUEST, "Tokens have no dry run, and take no query parameters.")

@@ -29,6 +29,7 @@ LONGEST_RETRY_SECONDS = 5.0
 FINALIZER_SECONDS = 600.0
 MOST_UNWRITTEN = 200_000
 _FAREWELL_SECONDS = 3.0
+_BUSY_BATCH, _BUSY_GATHER_SECONDS = 20, 1.0
 
 
 class Recorder:
@@ -78,11 +79,12 @@ class Recorder:
             await self._catch_up()
             while True:
                 self._news.clear()
+                busy = len(self._unwritten) >= _BUSY_BATCH
                 await self._write_all()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(HEARTBEAT_SECONDS):
                         await self._news.wait()
-                await asyncio.sleep(GATHER_SECONDS)
+                await asyncio.sleep(_BUSY_GATHER_SECONDS if busy else GATHER_SECONDS)
         finally:
             await self._write_the_rest()
 

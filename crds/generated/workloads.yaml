@@ -84,6 +84,7 @@ spec:
                       type: object
                       description: The pod template.
                       x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-map-type: atomic
                     topologyRequest:
                       description: How close together the pods must be. A level is named by its node label.
                       properties:
@@ -257,6 +258,7 @@ spec:
                   - type
                   - status
                   type: object
+                  x-kubernetes-map-type: atomic
               admission:
                 description: The quota that the Workload holds.
                 properties:
@@ -383,6 +385,7 @@ spec:
                           type: string
                       type: object
                 type: object
+                x-kubernetes-map-type: atomic
               admissionChecks:
                 description: The answers of the queue's checks.
                 maxItems: 8
