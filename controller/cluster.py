@@ -115,6 +115,7 @@ async def _control(
     recorder = Recorder(followers, writer)
     controller.counters.follow_ledger(lambda: recorder.backlog)
     integrations = Integrations(store, followers, controller.events, configuration, recorder)
+    controller.pace.jobs_backlog = lambda: integrations.jobs.backlog
     async with asyncio.TaskGroup() as tasks:
         if companion:
             tasks.create_task(companion(Leader(store, followers, controller, writer.location, configuration)))

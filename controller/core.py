@@ -42,8 +42,8 @@ class Controller:
     ) -> None:
         self.engine = Engine(configuration)
         self.ready = asyncio.Event()
-        self._pace = Pace()
-        self.events = EventRecorder(store, lambda: self._pace.is_hurried(time.time()))
+        self.pace = Pace()
+        self.events = EventRecorder(store, lambda: self.pace.is_hurried(time.time()))
         self._followers, self._post_events = followers, post_events
         self._news = asyncio.Event()
         self._unpaused = asyncio.Event()
@@ -132,8 +132,8 @@ class Controller:
         self.counters.count_pass(time.perf_counter() - began, self.engine.heads_tried > 0, decisions)
         for decision in decisions:
             self._writer.submit(decision)
-        self._pace.note(now, len(decisions), self._writer.backlog)
-        hurried = self._pace.is_hurried(now)
+        self.pace.note(now, len(decisions), self._writer.backlog)
+        hurried = self.pace.is_hurried(now)
         self._upkeep.tend(now, hurried)
         if self.engine.busy:
             return 0 if room > 0 else None
@@ -154,7 +154,7 @@ class Controller:
             self._writer.submit(update)
 
     async def _rest(self, seconds: float | None) -> None:
-        if not self.engine.busy and self._pace.is_hurried(time.time()):
+        if not self.engine.busy and self.pace.is_hurried(time.time()):
             # Each pass plans a whole cohort again, so one pass for many events is far cheaper.
             await asyncio.sleep(HURRIED_PASS_INTERVAL)
         with suppress(TimeoutError):

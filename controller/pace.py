@@ -1,6 +1,7 @@
 """Whether admissions come so thick that bookkeeping would take the API server's time from them."""
 
 from collections import deque
+from collections.abc import Callable
 
 from controller.writer import CONCURRENT_WRITES
 
@@ -11,6 +12,8 @@ class Pace:
     def __init__(self) -> None:
         self._decided_at: deque[float] = deque([0.0], maxlen=HURRIED_DECISIONS_PER_SECOND)
         self._backlog = 0
+        self.jobs_backlog: Callable[[], int] = lambda: 0
+        """Jobs that wait for their Workload or their start."""
 
     def note(self, now: float, decisions: int, backlog: int) -> None:
         self._decided_at.extend([now] * min(decisions, HURRIED_DECISIONS_PER_SECOND))
@@ -18,4 +21,6 @@ class Pace:
 
     def is_hurried(self, now: float) -> bool:
         # Under a steady load the backlog stays short: each admission waits for the release before it.
-        return self._backlog >= CONCURRENT_WRITES or 0 <= now - self._decided_at[0] < 1
+        if 0 <= now - self._decided_at[0] < 1:
+            return True
+        return max(self._backlog, self.jobs_backlog()) >= CONCURRENT_WRITES

@@ -38,7 +38,7 @@ from crds.meta import ObjectMeta
 
 log = logging.getLogger(__name__)
 
-_WORKERS = 8
+_WORKERS = 16
 _SWEEP_SECONDS = 120.0
 _RELIST_SECONDS = 1.0
 _ECHO_SECONDS = 5.0
@@ -81,7 +81,11 @@ class JobReconciler:
             self._known.drop_job(ref, change.body["metadata"]["uid"])
             self._queue.add(ref)
         elif self._known.see_job(ref, change.body):
-            self._queue.add(ref)
+            self._queue.add(ref, new=not self._known.workloads(ref))
+
+    @property
+    def backlog(self) -> int:
+        return len(self._queue)
 
     async def run(self) -> None:
         unfollowed = set() if self._around.embedded else set(self._adapters)

@@ -1,6 +1,7 @@
 """A queue of things to look at. Each is with one worker at a time, however often it is added."""
 
 import asyncio
+from collections import deque
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -12,22 +13,35 @@ _LONGEST_RETRY_SECONDS = 30.0
 
 class WorkQueue(Generic[Item]):
     def __init__(self) -> None:
-        self._ready: asyncio.Queue[Item] = asyncio.Queue()
-        self._wanted: set[Item] = set()
+        # Two lanes take turns, so that a flood in one does not hold up the other.
+        self._lanes: tuple[deque[Item], deque[Item]] = deque(), deque()
+        self._turn = False
+        self._ready = asyncio.Semaphore(0)
+        self._wanted: dict[Item, bool] = {}
         self._taken: set[Item] = set()
         self._timers: dict[Item, asyncio.TimerHandle] = {}
         self._delays: dict[Item, float] = {}
 
-    def add(self, item: Item) -> None:
+    def __len__(self) -> int:
+        return len(self._wanted)
+
+    def add(self, item: Item, *, new: bool = False) -> None:
+        """`new` items have a lane of their own. One that waits already stays where it is."""
         if item not in self._wanted:
-            self._wanted.add(item)
+            self._wanted[item] = new
             if item not in self._taken:
-                self._ready.put_nowait(item)
+                self._line_up(item)
+
+    def _line_up(self, item: Item) -> None:
+        self._lanes[self._wanted[item]].append(item)
+        self._ready.release()
 
     async def take(self) -> Item:
         """The next item; hand it back with `done` or `failed`."""
-        item = await self._ready.get()
-        self._wanted.remove(item)
+        await self._ready.acquire()
+        self._turn = not self._turn
+        item = (self._lanes[self._turn] or self._lanes[not self._turn]).popleft()
+        del self._wanted[item]
         self._taken.add(item)
         if timer := self._timers.pop(item, None):
             timer.cancel()
@@ -46,6 +60,6 @@ class WorkQueue(Generic[Item]):
     def _hand_back(self, item: Item, again_in: float | None) -> None:
         self._taken.remove(item)
         if item in self._wanted:
-            self._ready.put_nowait(item)
+            self._line_up(item)
         elif again_in is not None:
             self._timers[item] = asyncio.get_running_loop().call_later(again_in, self.add, item)
