@@ -4,9 +4,10 @@ A part that is not valid stays as it came, so that reading the whole names its f
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import orjson
+from pydantic import TypeAdapter, ValidationError
 
 from crds.errors import InvalidInput
 from crds.kinds import Body
@@ -35,7 +36,7 @@ def _with(body: Body, field: str, read: Callable[[bytes], object]) -> Body:
         return body
     try:
         return body | {field: read(orjson.dumps(body[field]))}
-    except (InvalidInput, orjson.JSONEncodeError):
+    except (InvalidInput, ValidationError, orjson.JSONEncodeError):
         return body
 
 
@@ -45,13 +46,13 @@ def _spec_from(text: bytes) -> WorkloadSpec:
 
 
 @lru_cache(maxsize=256)
-def _conditions_from(text: bytes) -> object:
-    conditions = orjson.loads(text)
-    return (
-        tuple(parse_as(Condition, each) for each in conditions)
-        if isinstance(conditions, list)
-        else conditions
-    )
+def _conditions_from(text: bytes) -> tuple[Condition, ...]:
+    return _conditions().validate_json(text)
+
+
+@cache
+def _conditions() -> TypeAdapter[tuple[Condition, ...]]:
+    return TypeAdapter(tuple[Condition, ...])
 
 
 @lru_cache(maxsize=2048)

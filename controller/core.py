@@ -28,8 +28,8 @@ MOST_UNWRITTEN = 8 * CONCURRENT_WRITES
 PLANS_PER_PASS = 20
 CHORE_INTERVAL = 0.1
 LONGEST_PAUSE = 1.0
-HURRIED_PASS_INTERVAL = 0.04
-HURRIED_REASON_INTERVAL = 0.5
+RACING_PASS_INTERVAL = 0.04
+HURRIED_REASON_INTERVAL = 1.0
 REASONS_PER_TURN = 32
 REWRITTEN_REASONS_PER_TURN = 4
 
@@ -149,14 +149,14 @@ class Controller:
         if self._writer.backlog >= CONCURRENT_WRITES or now < self._explained_at + interval:
             return
         self._explained_at = now
-        limits = (1, 1) if hurried else (REASONS_PER_TURN, REWRITTEN_REASONS_PER_TURN)
+        limits = (1, 0) if hurried else (REASONS_PER_TURN, REWRITTEN_REASONS_PER_TURN)
         for update in self.engine.explanations(now, *limits):
             self._writer.submit(update)
 
     async def _rest(self, seconds: float | None) -> None:
-        if not self.engine.busy and self.pace.is_hurried(time.time()):
+        if not self.engine.busy and self.pace.is_racing(time.time()):
             # Each pass plans a whole cohort again, so one pass for many events is far cheaper.
-            await asyncio.sleep(HURRIED_PASS_INTERVAL)
+            await asyncio.sleep(RACING_PASS_INTERVAL)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._news.wait()

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from controller.core import CHORE_INTERVAL
-from controller.pace import HURRIED_DECISIONS_PER_SECOND, Pace
+from controller.pace import HURRIED_DECISIONS, HURRIED_SECONDS, Pace
 from controller.stores.port import Listing
 from controller.stores.sql import open_sql
 from controller.writer import CONCURRENT_WRITES
@@ -97,9 +97,9 @@ async def test_a_crowd_is_admitted_with_one_write_each_before_any_reason(live, m
 @pytest.mark.parametrize(
     ("decisions", "backlog", "later", "hurried"),
     [
-        pytest.param(HURRIED_DECISIONS_PER_SECOND - 1, 0, 0, False, id="a few decisions"),
-        pytest.param(HURRIED_DECISIONS_PER_SECOND, 0, 0.9, True, id="many, though all are stored"),
-        pytest.param(1000, 0, 1, False, id="a second after the last"),
+        pytest.param(HURRIED_DECISIONS - 1, 0, 0, False, id="a few decisions"),
+        pytest.param(HURRIED_DECISIONS, 0, 0.9, True, id="many, though all are stored"),
+        pytest.param(1000, 0, HURRIED_SECONDS, False, id="a while after the last"),
         pytest.param(1000, 0, -60, False, id="the clock was set back"),
         pytest.param(0, CONCURRENT_WRITES, 60, True, id="writes are waiting"),
     ],
