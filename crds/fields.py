@@ -1,7 +1,7 @@
 """The field types that the models share. Each carries its check and its part of the CRD schema."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from operator import attrgetter
 from typing import Annotated, Any
@@ -14,6 +14,7 @@ from crds.errors import InvalidInput, Problem, refusal, shown
 from crds.kinds import Body
 from crds.quantity import UNSIGNED_PATTERN, Quantity
 
+_EPOCH = datetime(1970, 1, 1)
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -58,7 +59,7 @@ def format_time(seconds: float) -> str:
 # Writes and events come in bursts that name the same second.
 @lru_cache(maxsize=256)
 def _formatted(seconds: int) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+    return (_EPOCH + timedelta(0, seconds)).isoformat() + "Z"
 
 
 @lru_cache(maxsize=256)

@@ -113,7 +113,8 @@ class RoomTable:
     def read(self, resources: tuple[str, ...], slots: Ints, layers: Layer) -> FreeRoom:
         """A copy of the free room of the nodes in `slots`; for both layers, the smaller."""
         units = np.empty((len(resources), len(slots)), dtype=np.int64)
-        for resource, out in zip(resources, units, strict=True):
+        for row, resource in enumerate(resources):
+            out = units[row]
             if is_synthetic(resource):
                 out[:] = self._unclaimed(resource, layers)[slots]
                 continue
