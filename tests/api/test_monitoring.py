@@ -83,9 +83,12 @@ def test_the_stream_tells_a_workloads_whole_life(server):
         eventually(lambda: holds(workload_of(server, "vision", "borrower"), "Admitted"))
         server.clear_workloads()
         seen = until(events, type="Deleted", name="borrower")
-    told = [step for step in story(seen, "borrower") if step != "Pending"]
+    # Whether a reason for waiting is written in between depends on timing.
+    told, of_owner = (
+        [s for s in story(seen, name) if s != "Pending"] for name in ("borrower", "secret-model")
+    )
     assert told == ["Submitted", "Admitted", "Evicted", "Requeued", "Admitted", "Deleted"]
-    assert story(seen, "secret-model")[:4] == ["Submitted", "HoldingRoom", "Admitted", "Finished"]
+    assert of_owner[:4] == ["Submitted", "HoldingRoom", "Admitted", "Finished"]
     assert {each["clusterQueue"] for each in seen if each.get("name") == "borrower"} == {"vision"}
     assert "speech/secret-model" in until(seen, type="Evicted")[-1]["message"]
     assert until(seen, event="queue", kind="ClusterQueue", name="speech")
@@ -98,7 +101,7 @@ def test_a_team_hears_only_of_its_own_workloads(server):
             submit_as(server, "vision", "last")
             seen = until(events, name="last")
         assert http.get("/api/v1/stream?namespace=speech").status_code == 403
-    assert "(another team's)" in until(seen, type="Evicted")[-1]["message"]
+    assert "another team's job" in until(seen, type="Evicted")[-1]["message"]
     assert "secret-model" not in json.dumps(seen)
     assert {each["namespace"] for each in seen} <= {"", "vision"}
 
