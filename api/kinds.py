@@ -7,8 +7,7 @@ from crds.kinds import Body, Kind
 PREFIX = "/api/v1"
 DEFAULT_NAMESPACE = "default"
 
-WRITABLE = (
-    kinds.WORKLOAD,
+QUEUE_KINDS = (
     kinds.LOCAL_QUEUE,
     kinds.CLUSTER_QUEUE,
     kinds.COHORT,
@@ -17,6 +16,10 @@ WRITABLE = (
     kinds.WORKLOAD_PRIORITY_CLASS,
     kinds.ADMISSION_CHECK,
     kinds.QUEUE_POLICY,
+)
+WRITABLE = (
+    kinds.WORKLOAD,
+    *QUEUE_KINDS,
     kinds.NODE,
     kinds.NAMESPACE,
     kinds.LIMIT_RANGE,

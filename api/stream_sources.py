@@ -6,22 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 from admission.conditions import ADMITTED, EVICTED, FINISHED, HOLDING_ROOM, QUOTA_RESERVED
+from api.kinds import QUEUE_KINDS
 from api.stream_journal import Journal
 from controller.follower import Followers
 from controller.stores.port import Change
 from crds import kinds
 from crds.kinds import Body, Key, Kind
 
-QUEUE_KINDS = (
-    kinds.CLUSTER_QUEUE,
-    kinds.LOCAL_QUEUE,
-    kinds.COHORT,
-    kinds.RESOURCE_FLAVOR,
-    kinds.TOPOLOGY,
-    kinds.WORKLOAD_PRIORITY_CLASS,
-    kinds.ADMISSION_CHECK,
-    kinds.QUEUE_POLICY,
-)
 NODES_INTERVAL = 1.0
 LONGEST_MESSAGE = 1024
 
