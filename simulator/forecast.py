@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from admission.conditions import ADMITTED, FINISHED
+from admission.line_order import LineOrder
 from admission.reasons import Code, Reason, some_of
 from admission.state import State
 from admission.tracked import Tracked
@@ -14,7 +15,6 @@ from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.meta import format_time
 from simulator.forecast_answers import Effects, Eviction, Forecast, Named, NoEstimate, Waiting
 from simulator.forecast_copy import Copy, OutOfTime, Snapshot, stated_run_time
-from simulator.line_order import LineOrder
 
 SECONDS = 10.0
 MOST_NAMED = 20

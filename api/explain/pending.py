@@ -1,18 +1,16 @@
 """Routes that list a queue's waiting Workloads in order, from the engine that admits them."""
 
 import asyncio
-import heapq
 import time
 from collections import deque
 from collections.abc import Mapping
-from operator import attrgetter
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 
 from admission.diagnosis import has_own_reason, why_waiting
 from admission.engine import Engine
-from admission.obstacles import DELETED, FINISHED
+from admission.pending import first_out_of_line, pending_in
 from admission.reasons import Reason
 from admission.state import State
 from admission.tracked import Tracked
@@ -26,7 +24,6 @@ from crds.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD, Key
 from crds.quantity import format_units
 from simulator.forecast import date_of
 from simulator.forecast_answers import Waiting
-from simulator.line_order import LineOrder
 from simulator.standing import requests_of
 
 router = APIRouter(tags=["explanations"])
@@ -64,28 +61,6 @@ async def pending_in_local_queue(
     return await _answer(backend, caller, local.get("spec", {}).get("clusterQueue", ""), key, offset, limit)
 
 
-class _Waiting(NamedTuple):
-    in_line: int
-    page: list[Placed]
-    out_of_line: list[Tracked]
-
-
-def _waiting_in(state: State, queue: str, local_queue: Key | None, offset: int, limit: int) -> _Waiting:
-    outside = [
-        each
-        for each in state.workloads.values()
-        if (obstacle := each.obstacle)
-        and obstacle is not FINISHED
-        and obstacle is not DELETED
-        and (each.local_queue == local_queue if local_queue else each.queue == queue)
-    ]
-    if queue not in state.catalog.rules:
-        return _Waiting(0, [], outside)
-    order = LineOrder(state, queue)
-    count = order.count(local_queue)
-    return _Waiting(count, list(order.page(offset, limit, local_queue)) if offset < count else [], outside)
-
-
 def quantities(units: Mapping[str, int]) -> dict[str, str]:
     return {name: format_units(name, units[name]) for name in sorted(units)}
 
@@ -94,12 +69,10 @@ async def _answer(
     backend: Backend, caller: Caller, queue: str, local_queue: Key | None, offset: int, limit: int
 ) -> PendingPage:
     read = backend.controller.read
-    in_line, page, outside = await read(lambda e: _waiting_in(e.state, queue, local_queue, offset, limit))
+    in_line, placed, outside = await read(lambda e: pending_in(e.state, queue, local_queue, offset, limit))
+    page: list[Placed] = list(placed)
     if outside and len(page) < limit:
-        # A held queue's whole backlog is out of line, and no index keeps it in order.
-        first = await asyncio.to_thread(
-            heapq.nsmallest, offset + limit - in_line, outside, attrgetter("rank")
-        )
+        first = await asyncio.to_thread(first_out_of_line, outside, offset + limit - in_line)
         page += ((None, each) for each in first[max(0, offset - in_line) :])
     seen = {each for each in {record.key.namespace for _, record in page} if await sees(caller, each)}
     reasons = _Reasons(deque(record for _, record in page if record.key.namespace in seen))

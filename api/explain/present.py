@@ -8,6 +8,7 @@ from typing import NamedTuple
 from admission.conditions import ADMITTED, EVICTED, FINISHED, PREEMPTED, REQUEUED
 from admission.diagnosis import why_waiting
 from admission.grants import Grant
+from admission.line_order import LineOrder
 from admission.reasons import Reason
 from admission.state import State
 from admission.tracked import Tracked
@@ -18,7 +19,6 @@ from crds.kinds import Key
 from crds.workload import Workload
 from simulator.forecast import date_of
 from simulator.forecast_answers import Named, Waiting
-from simulator.line_order import LineOrder
 from simulator.standing import holders_of
 
 MOST_HOLDERS = 20

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from admission.line_order import LineOrder
 from crds.gang_annotations import RUN_TIME
 from crds.kinds import Key
-from simulator.line_order import LineOrder
 from tests.support.builders import annotated, flavor, local_queue, policy, queue, workload
 from tests.support.world import World
 
