@@ -23,7 +23,7 @@ class Process:
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
     ) -> None:
         self.log = log
-        self._command = command
+        self.command = command
         self._env = env or {}
         self._child: subprocess.Popen[bytes]
 
@@ -56,7 +56,7 @@ class Process:
     def start(self) -> None:
         with self.log.open("ab") as log:
             self._child = subprocess.Popen(
-                self._command,
+                self.command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -48,6 +48,10 @@ class Postgres:
         ]
         assert self._spawn("initdb", *options).wait() == 0, (folder / "log").read_text()
 
+    @property
+    def pid(self):
+        return self._server.pid
+
     def url(self, name):
         return f"postgresql://muster:{PASSWORD}@127.0.0.1:{self._port}/{name}"
 
@@ -115,6 +119,12 @@ def _installed(cache):
 
 @pytest.fixture(scope="module")
 def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@contextmanager
+def running_postgres():
     prefix = _installed(CHECKOUT / ".cache")
     with TemporaryDirectory(prefix="muster-postgres-") as name:
         folder = Path(name)
