@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from cli import access, objects, quota, running, stopping, workloads
+from cli.backup import backup, restore
 from cli.errors import CommandFailed
 from cli.explain import explain
 from cli.forecast import forecast
@@ -28,6 +29,8 @@ _LOCAL: list[Command] = [
     running.serve,
     running.controller,
     running.crds,
+    backup,
+    restore,
     simulate,
     validate,
 ]

@@ -4,9 +4,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, Engine, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from ledger.database import prepare
+from ledger.database import Database
 from ledger.location import Location
 from ledger.tables import audit
 
@@ -31,20 +31,15 @@ class AuditRecord(NamedTuple):
 
 
 class AuditRows:
-    """Connects, and brings the schema up to date, when first used."""
-
     def __init__(self, location: Location, retention_days: int) -> None:
-        self._location = location
+        self._database = Database(location)
         self._retention = retention_days * 86400
-        self._writing = location.engine(writes=True)
-        self._reading = location.engine(writes=False)
-        self._prepared = False
 
     def write(self, records: Sequence[AuditRecord]) -> list[AuditRecord]:
         """All or nothing. Returns the records, each with its id."""
         added = [_columns(each) for each in records if each.id is None]
         replaced = [_columns(each) | {"row": each.id} for each in records if each.id is not None]
-        with self._location.explaining_failures(), self._ready(self._writing).begin() as connection:
+        with self._database.writing() as connection:
             if replaced:
                 connection.execute(update(audit).where(audit.c.id == bindparam("row")), replaced)
             ids = iter(self._add(connection, added) if added else ())
@@ -57,13 +52,12 @@ class AuditRows:
         query = select(audit).filter_by(**equal).where(audit.c.at >= max(since, self._kept_since()))
         if below is not None:
             query = query.where(audit.c.id < below)
-        with self._location.explaining_failures(), self._ready(self._reading).begin() as connection:
+        with self._database.reading() as connection:
             rows = connection.execute(query.order_by(audit.c.id.desc()).limit(limit))
             return [AuditRecord(**row._asdict()) for row in rows]
 
     def close(self) -> None:
-        self._writing.dispose()
-        self._reading.dispose()
+        self._database.close()
 
     def _add(self, connection: Connection, rows: list[dict[str, Any]]) -> Sequence[int]:
         old = select(audit.c.id).where(audit.c.at < self._kept_since()).limit(_EXPIRED_PER_WRITE)
@@ -73,14 +67,6 @@ class AuditRows:
 
     def _kept_since(self) -> int:
         return max(0, int(time.time()) - self._retention) if self._retention else 0
-
-    def _ready(self, engine: Engine) -> Engine:
-        if not self._prepared:
-            if self._location.file:
-                self._location.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            prepare(self._writing)
-            self._prepared = True
-        return engine
 
 
 def _columns(record: AuditRecord) -> dict[str, Any]:

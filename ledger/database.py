@@ -1,84 +1,88 @@
-"""Open the SQLite database in a data folder, for this process alone and at this release's schema."""
+"""Transactions on a database at this release's schema. It is made or upgraded when first used."""
 
-import sqlite3
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, closing, contextmanager
 
-from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, Engine, create_engine, event
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, Engine, func, select
 
-from migrations.upgrade import UnknownRevision, upgrade
+from ledger.errors import UnusableDatabase
+from ledger.location import Location
+from ledger.schema import STORED_REVISION, revision_of
+from migrations.upgrade import HEAD, upgrade
 
-DATABASE_FILE = "muster.db"
-LOCK_FILE = "muster.lock"
-# The store, the ledger, the audit log and the tokens take turns at one file. A large apply, or a long run
-# of admissions, can keep its lock for more than the driver's 5 seconds.
-LOCK_WAIT_SECONDS = 60
-# Alembic keeps its state in globals, and the usage ledger and the audit log each prepare in a thread.
-_PREPARING = threading.Lock()
+__all__ = ["Database", "UnusableDatabase", "migrate", "prepare"]
 
-
-class UnusableDatabase(Exception):
-    """The data folder or database cannot be used. The message says why and what to do."""
+# PostgreSQL's advisory lock: a migration holds it alone, and other transactions share it.
+# Replicas of different releases meet on this number, so it must never change.
+_SCHEMA_LOCK = int.from_bytes(b"muster")
+# A replica that is frozen in a transaction would keep its locks from its successor for ever.
+LONGEST_IDLE_TRANSACTION = "30s"
 
 
-@contextmanager
-def open_database(folder: Path) -> Iterator[Engine]:
-    path = folder / DATABASE_FILE
-    with ExitStack() as stack:
+class Database:
+    """Every call blocks, and raises UnusableDatabase."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._writing = location.engine(writes=True)
+        self._reading = location.engine(writes=False)
+        self._prepared = False
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        return self._transaction(self._writing)
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._transaction(self._reading)
+
+    def close(self) -> None:
+        self._reading.dispose()
+        self._writing.dispose()
+
+    @contextmanager
+    def _transaction(self, engine: Engine) -> Iterator[Connection]:
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            stack.enter_context(FileLock(folder / LOCK_FILE, timeout=0, thread_local=False))
-            engine = sqlite_engine(path)
-            stack.callback(engine.dispose)
-            prepare(engine)
-        except Timeout:
-            raise UnusableDatabase(
-                f"{folder} is in use by another Muster process; stop that one or choose another folder"
-            ) from None
-        except UnknownRevision as error:
-            raise UnusableDatabase(
-                f"{path} was written by a newer release of Muster (schema {error}); upgrade Muster to open it"
-            ) from None
-        except DBAPIError as error:
-            raise UnusableDatabase(
-                f"cannot open {path}: {error.orig}; restore it from a backup or choose another folder"
-            ) from error
-        except OSError as error:
-            raise UnusableDatabase(
-                f"cannot keep data in {folder}: {error.strerror}; choose a folder that you can write to"
-            ) from error
-        yield engine
+            with self._location.explaining_failures():
+                if not self._prepared:
+                    prepare(self._location, self._writing)
+                    self._prepared = True
+                with engine.begin() as connection:
+                    _lock_schema(connection, alone=False)
+                    # In a rolling upgrade, a newer replica migrates while this one still runs.
+                    if connection.scalar(STORED_REVISION) != HEAD:
+                        revision_of(connection, self._location)
+                        raise UnusableDatabase(f"{self._location} was replaced while in use; try again")
+                    yield connection
+        except UnusableDatabase:
+            self._prepared = False
+            raise
 
 
-def sqlite_engine(path: Path, *, writes: bool = True) -> Engine:
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)), connect_args={"timeout": LOCK_WAIT_SECONDS}
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _record: object) -> None:
-        # The driver's own transactions leave out reads and schema changes, so `begin` below opens them.
-        connection.isolation_level = None
-        connection.execute("PRAGMA synchronous = FULL")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        # The store and the ledger share a file. A transaction that read before it took the lock would fail
-        # if the other had written meanwhile.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-
-    return engine
+def prepare(location: Location, engine: Engine) -> None:
+    if file := location.file:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    revision = None
+    if not file or file.exists():
+        with location.inspecting() as connection:
+            revision = revision_of(connection, location)
+    if revision != HEAD:
+        with engine.begin() as connection:
+            migrate(connection, location)
+    if file:
+        # This changes the file, so it waits until the file is known to be ours to change.
+        with closing(engine.raw_connection()) as raw, closing(raw.cursor()) as cursor:
+            cursor.execute("PRAGMA journal_mode = WAL")
 
 
-def prepare(engine: Engine) -> None:
-    with _PREPARING, engine.begin() as connection:
+def migrate(connection: Connection, location: Location) -> None:
+    """Within the caller's transaction. Of replicas that start at once, the first does the work."""
+    _lock_schema(connection, alone=True)
+    if revision_of(connection, location) != HEAD:
         upgrade(connection)
-    if engine.dialect.name != "sqlite":
-        return
-    # This changes the file, so it waits until the file is known to be ours to change.
-    with _PREPARING, closing(engine.raw_connection()) as raw, closing(raw.cursor()) as cursor:
-        cursor.execute("PRAGMA journal_mode = WAL")
+
+
+def _lock_schema(connection: Connection, *, alone: bool) -> None:
+    """SQLite needs nothing more than the transaction itself."""
+    if connection.dialect.name == "postgresql":
+        lock = func.pg_advisory_xact_lock if alone else func.pg_advisory_xact_lock_shared
+        limit = func.set_config("idle_in_transaction_session_timeout", LONGEST_IDLE_TRANSACTION, True)
+        connection.execute(select(limit, lock(_SCHEMA_LOCK)))

@@ -1,15 +1,17 @@
 """Where a ledger is: a SQLite file or a PostgreSQL database. Nothing here shows a password."""
 
+import os
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, create_engine, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
-from ledger.database import DATABASE_FILE, UnusableDatabase, sqlite_engine
-from migrations.upgrade import UnknownRevision
+from ledger.errors import DamagedDatabase, UnusableDatabase
+from ledger.sqlite import DATABASE_FILE, inspecting_engine, result_code, sqlite_engine
 
 _POSTGRES = "postgresql+psycopg"
 _FORMS = "write postgresql://USER:PASSWORD@HOST/NAME, with any @ in the password as %40, or a file's path"
@@ -33,18 +35,31 @@ class Location:
         if self.file:
             return sqlite_engine(self.file, writes=writes)
         url = self._url.set(query={**_PATIENCE, **self._url.query})
-        return create_engine(url, pool_pre_ping=True)
+        # Whatever the server's default, a transaction that waited for a lock must see what its holder did.
+        return create_engine(url, pool_pre_ping=True, isolation_level="READ COMMITTED")
+
+    @contextmanager
+    def inspecting(self) -> Iterator[Connection]:
+        """For reading a database that must exist, and stay as it is. Raises UnusableDatabase."""
+        with self.explaining_failures():
+            if self.file and not self.file.is_file():
+                raise UnusableDatabase(f"there is no database at {self}; check the path")
+            engine = inspecting_engine(self.file) if self.file else self.engine(writes=False)
+            try:
+                with engine.connect() as connection:
+                    yield connection
+            finally:
+                engine.dispose()
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:
         try:
             yield
-        except UnknownRevision as error:
-            raise UnusableDatabase(
-                f"{self} was written by a newer release of Muster (schema {error}); upgrade Muster to open it"
-            ) from None
-        except (SQLAlchemyError, OSError) as error:
-            reason = str(error.orig if isinstance(error, DBAPIError) else error)
+        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            reason = str(cause)
+            if result_code(cause) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise DamagedDatabase(self, reason) from None
             for secret in (self._url.password, *self._url.normalized_query.get("password", ())):
                 reason = reason.replace(secret, "***") if secret else reason
             raise UnusableDatabase(f"cannot use {self}: {' '.join(reason.split())}") from None
@@ -53,7 +68,7 @@ class Location:
 def _parsed(given: str | Path) -> URL:
     if isinstance(given, Path) or not ("://" in given or "password=" in given or _is_mistyped_url(given)):
         path = Path(given)
-        return URL.create("sqlite", database=str(path / DATABASE_FILE if path.is_dir() else path))
+        return URL.create("sqlite", database=str(path / DATABASE_FILE if os.path.isdir(path) else path))
     try:
         url = make_url(given)
     except (ArgumentError, ValueError):

@@ -6,6 +6,7 @@ from typing import Literal
 import orjson
 from sqlalchemy import Executable, delete, insert, select
 
+from ledger.database import Database
 from ledger.location import Location
 from ledger.tables import tokens
 
@@ -24,11 +25,10 @@ class TokenRecord:
 
 class TokenRows:
     def __init__(self, location: Location) -> None:
-        self._location = location
-        self._engine = location.engine(writes=True)
+        self._database = Database(location)
 
     def all(self) -> list[TokenRecord]:
-        with self._location.explaining_failures(), self._engine.begin() as connection:
+        with self._database.reading() as connection:
             rows = connection.execute(select(tokens)).all()
         return [TokenRecord(**row._asdict() | {"namespaces": orjson.loads(row.namespaces)}) for row in rows]
 
@@ -40,8 +40,8 @@ class TokenRows:
         self._write(delete(tokens).where(tokens.c.name == name))
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._database.close()
 
     def _write(self, statement: Executable) -> None:
-        with self._location.explaining_failures(), self._engine.begin() as connection:
+        with self._database.writing() as connection:
             connection.execute(statement)

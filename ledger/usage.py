@@ -10,15 +10,14 @@ from sqlalchemy import Connection, or_, select
 
 from crds.accelerators import is_accelerator
 from crds.fields import format_time
-from ledger.database import UnusableDatabase
+from ledger.errors import UnusableDatabase
 from ledger.location import Location
 from ledger.report import Grouping, Series, UsageReport, UsageRow, UsageSeries
 from ledger.rows import from_row
 from ledger.runs import Holding, RunRecord
+from ledger.schema import revision_of
 from ledger.tables import runs
-from migrations.upgrade import is_current
-
-__all__ = ["Ledger", "RunRecord", "open_ledger"]
+from migrations.upgrade import HEAD
 
 DEFAULT_PERIOD = 30 * 86400
 DEFAULT_STEPS = 120
@@ -135,14 +134,7 @@ def _name(run: RunRecord, by: Grouping) -> str:
 def open_ledger(location: str | Location) -> Iterator[Ledger]:
     """For reading. `location` is a URL, a data folder or a SQLite file. Raises UnusableDatabase."""
     place = location if isinstance(location, Location) else Location(location)
-    if place.file and not place.file.is_file():
-        raise UnusableDatabase(f"there is no database at {place}; name a data folder, a SQLite file or a URL")
-    with place.explaining_failures():
-        engine = place.engine(writes=False)
-    try:
-        with place.explaining_failures(), engine.connect() as connection:
-            if not is_current(connection):
-                raise UnusableDatabase(f"{place} holds no ledger of this release; run Muster on it first")
-            yield Ledger(connection)
-    finally:
-        engine.dispose()
+    with place.inspecting() as connection:
+        if revision_of(connection, place) != HEAD:
+            raise UnusableDatabase(f"{place} holds no ledger of this release; run Muster on it first")
+        yield Ledger(connection)

@@ -9,7 +9,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ledger import DEFAULT_RETENTION_DAYS
 from ledger.accounting import account
-from ledger.database import prepare
+from ledger.database import Database
 from ledger.location import Location
 from ledger.rows import from_row, to_row
 from ledger.runs import DELETED, RunRecord
@@ -35,29 +35,22 @@ class LedgerWriter:
     def __init__(self, location: Location, retention_days: int = DEFAULT_RETENTION_DAYS) -> None:
         self.location = location
         self._retention = retention_days * 86400
-        self._engine = location.engine(writes=True)
-        self._prepared = False
+        self._database = Database(location)
         self._one_at_a_time = threading.Lock()
 
     def write(self, batch: Batch) -> bool:
         """All or nothing. True if more records are due to expire. Raises UnusableDatabase."""
         kept_since = max(0, batch.now - self._retention) if self._retention else 0
-        with self._one_at_a_time, self.location.explaining_failures():
-            if not self._prepared:
-                if self.location.file:
-                    self.location.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                prepare(self._engine)
-                self._prepared = True
-            with self._engine.begin() as connection:
-                if batch.known is not None:
-                    _close_vanished(connection, batch.known)
-                # First, since this row's lock keeps a leader and its successor from interleaving.
-                connection.execute(update(counters).where(_CLOCK).values(value=batch.now))
-                _record(connection, batch.sightings, kept_since)
-                return _expire(connection, kept_since)
+        with self._one_at_a_time, self._database.writing() as connection:
+            if batch.known is not None:
+                _close_vanished(connection, batch.known)
+            # First, since this row's lock keeps a leader and its successor from interleaving.
+            connection.execute(update(counters).where(_CLOCK).values(value=batch.now))
+            _record(connection, batch.sightings, kept_since)
+            return _expire(connection, kept_since)
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._database.close()
 
 
 def _close_vanished(connection: Connection, known: Collection[str]) -> None:

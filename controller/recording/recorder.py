@@ -2,22 +2,21 @@
 
 import asyncio
 import logging
-import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from itertools import islice
+from functools import partial
 
 from controller.follower import OBJECTS_PER_TURN, Followers
 from controller.jobs.steps import EditWorkload
+from controller.recording.background import in_background
+from controller.recording.backlog import Backlog
 from controller.recording.witness import Witness
 from controller.stores.port import Change
 from crds.kinds import CLUSTER_QUEUE, WORKLOAD
 from crds.labels import RESOURCE_IN_USE
-from ledger.database import UnusableDatabase
-from ledger.sightings import Sighting
+from ledger.errors import UnusableDatabase
 from ledger.writer import Batch, LedgerWriter
 
 log = logging.getLogger(__name__)
@@ -27,7 +26,6 @@ GATHER_SECONDS = 0.25
 HEARTBEAT_SECONDS = 30.0
 LONGEST_RETRY_SECONDS = 5.0
 FINALIZER_SECONDS = 600.0
-MOST_UNWRITTEN = 200_000
 _FAREWELL_SECONDS = 3.0
 _BUSY_BATCH, _BUSY_GATHER_SECONDS = 20, 1.0
 
@@ -42,9 +40,8 @@ class Recorder:
         self._witness = Witness()
         self._followed = followers.of(CLUSTER_QUEUE), followers.of(WORKLOAD)
         self._early: deque[tuple[Change, float]] | None = deque()  # Until the quotas are known.
-        self._unwritten: deque[Sighting] = deque()
-        self._owed: Counter[str] = Counter()  # Unwritten sightings, by UID.
-        self._held_since: dict[str, float] = {}
+        self._unwritten = Backlog()
+        self._losses_made_up = 0
         self._has_gap = True  # Workloads may have gone without a sighting.
         self._failing = False
         self._news = asyncio.Event()
@@ -55,6 +52,11 @@ class Recorder:
     def backlog(self) -> int:
         return len(self._unwritten)
 
+    @property
+    def lost(self) -> int:
+        """Changes that were dropped because the backlog was full."""
+        return self._unwritten.lost
+
     def delay_for(self, step: object) -> float | None:
         """If `step` lifts the finalizer of a Workload whose usage is unwritten: when to ask again."""
         if not isinstance(step, EditWorkload):
@@ -64,11 +66,11 @@ class Recorder:
             return None
         if self._early is not None:
             return GATHER_SECONDS
-        uid, now = metadata["uid"], time.monotonic()
+        uid = metadata["uid"]
         # One that is deleted as it runs holds its quota until it is gone, so waiting would stall admission.
-        if uid not in self._owed or ((seen := self._witness.latest.get(uid)) and seen.is_running):
+        if uid not in self._unwritten.uids or ((seen := self._witness.latest.get(uid)) and seen.is_running):
             return None
-        waited = now - self._held_since.setdefault(uid, now)
+        waited = self._unwritten.waited(uid, time.monotonic())
         if waited >= FINALIZER_SECONDS:
             return None
         return min(max(waited, GATHER_SECONDS), LONGEST_RETRY_SECONDS)
@@ -110,10 +112,15 @@ class Recorder:
         except (KeyError, TypeError, ValueError) as error:
             log.warning("Cannot read the usage of Workload %s: %r", change.body["metadata"]["name"], error)
             return
-        if seen:
-            self._unwritten.append(seen)
-            self._owed[seen.uid] += 1
-            self._news.set()
+        if seen is None:
+            return
+        lost = self.lost
+        self._unwritten.add(seen)
+        self._news.set()
+        if self.lost > lost:
+            self._has_gap = True
+            if lost == self._losses_made_up:
+                log.error("The ledger has been down too long; the oldest changes to runs are being dropped")
 
     async def _write_all(self) -> None:
         pause = GATHER_SECONDS
@@ -128,7 +135,6 @@ class Recorder:
                         exc_info=not isinstance(error, UnusableDatabase),
                     )
                 self._failing = True
-                self._shed()
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS)
                 continue
@@ -140,26 +146,23 @@ class Recorder:
 
     async def _write_batch(self) -> bool:
         """True if there is enough left for another."""
-        known = self._witness.latest.keys() | self._owed.keys() if self._has_gap else None
-        batch = Batch(list(islice(self._unwritten, BATCH_SIZE)), int(self._clock()), known)
-        expiring = await _in_background(self._writer, batch)
-        self._has_gap = False
-        self._drop_oldest(len(batch.sightings))
+        lost = self.lost
+        known = self._witness.latest.keys() | self._unwritten.uids if self._has_gap else None
+        batch = Batch(self._unwritten.begin_write(BATCH_SIZE), int(self._clock()), known)
+        expiring = await in_background(partial(self._writer.write, batch))
+        self._unwritten.end_write()
+        self._has_gap = self.lost > lost
+        if self.lost > self._losses_made_up and len(batch.sightings) < BATCH_SIZE:
+            self._make_up_losses()
+            return True
         return expiring or len(batch.sightings) == BATCH_SIZE
 
-    def _shed(self) -> None:
-        if (excess := len(self._unwritten) - MOST_UNWRITTEN) > 0:
-            log.error("The ledger has been down too long; %d changes to runs are lost", excess)
-            self._drop_oldest(excess)
-            self._has_gap = True
-
-    def _drop_oldest(self, count: int) -> None:
-        for _ in range(count):
-            uid = self._unwritten.popleft().uid
-            self._owed[uid] -= 1
-            if not self._owed[uid]:
-                del self._owed[uid]
-                self._held_since.pop(uid, None)
+    def _make_up_losses(self) -> None:
+        """As after a restart. Otherwise a run whose end was dropped would count on for ever."""
+        dropped, self._losses_made_up = self.lost - self._losses_made_up, self.lost
+        log.warning("%d changes to runs were dropped; recording what the Workloads still show", dropped)
+        self._unwritten.extend(self._witness.recap())
+        self._has_gap = True
 
     async def _write_the_rest(self) -> None:
         try:
@@ -179,18 +182,3 @@ def _listed_first_by_admission(entry: tuple[Change, float]) -> tuple[bool, str]:
         return True, ""
     conditions = (change.body["status"] or {}).get("conditions") or ()
     return False, next((c.get("lastTransitionTime", "") for c in conditions if c["type"] == "Admitted"), "")
-
-
-async def _in_background(writer: LedgerWriter, batch: Batch) -> bool:
-    """Not on an executor, whose threads the process must wait for: a database that hangs would keep it."""
-    result: Future[bool] = Future()
-    result.set_running_or_notify_cancel()
-
-    def write() -> None:
-        try:
-            result.set_result(writer.write(batch))
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=write, name="ledger", daemon=True).start()
-    return await asyncio.wrap_future(result)

@@ -57,6 +57,16 @@ class Witness:
         self._count(seen, +1)
         return priced
 
+    def recap(self) -> list[Sighting]:
+        """The latest sighting of each Workload, as a witness that has just started would give it."""
+        self._used.clear()
+        sightings = []
+        for seen in sorted(self.latest.values(), key=lambda each: each.run.admitted_at if each.run else 0):
+            run = seen.run and replace(self._with_borrowing(seen.run), borrowed_estimated=True)
+            sightings.append(replace(seen, run=run, late=True))
+            self._count(seen, +1)
+        return sightings
+
     def _count(self, seen: Sighting | None, sign: int) -> None:
         if seen and seen.run and seen.is_running:
             for each in seen.run.holdings:

@@ -15,7 +15,7 @@ from controller.stores.port import Change, Listing, Unavailable
 from controller.stores.sql_history import History
 from controller.stores.sql_transaction import Applied, Transaction
 from crds.kinds import Body, Key, Kind
-from ledger.database import open_database
+from ledger.folder import open_database
 from ledger.objects import ObjectRows, resource_of
 
 __all__ = ["Applied", "Lookup", "SqlStore", "open_sql"]
