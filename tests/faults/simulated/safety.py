@@ -1,0 +1,106 @@
+"""What must hold in every stored state, whatever faults are under way."""
+
+from collections import Counter, defaultdict
+from itertools import product
+
+from crds import labels
+from crds.kinds import CLUSTER_QUEUE, COHORT, JOB, POD, WORKLOAD, Key
+from tests.faults.simulated.bodies import (
+    assignments_of,
+    gpus_of,
+    has_ended,
+    hosts_of,
+    is_gated,
+    is_live,
+    is_running,
+    job_has_ended,
+    name_of,
+    owners_of,
+    pods_wanted,
+    quota_held,
+    reservation_of,
+    room_held,
+    uid_of,
+    version_of,
+)
+from tests.faults.simulated.quotas import Quotas, usage_of
+from tests.faults.simulated.users import NODE_GPUS, RACK_OF, TEAM
+from tests.support.builders import GPU
+
+
+class Safety:
+    def __init__(self, server, fail):
+        self._server, self._fail = server, fail
+        self._editions = defaultdict(list)
+        """Of each ClusterQueue and Cohort: from which version on it had which body."""
+        self._known_when_decided = {}
+        server.observers.append(self._check)
+
+    def note_decision(self, link, workload):
+        """A decision is judged by the quotas that had reached its process, or by any later ones."""
+        based_on = link, workload.metadata.uid, int(workload.metadata.resource_version)
+        self._known_when_decided[based_on] = self._known_when_decided.get(based_on) or dict(link.delivered)
+
+    def _check(self, changes, by):
+        for kind, old, new in changes:
+            if kind in (CLUSTER_QUEUE, COHORT) and not (old and new and old["spec"] == new["spec"]):
+                self._editions[kind, name_of(old or new)].append((self._server.version, new))
+            elif kind == WORKLOAD and reservation_of(new) and reservation_of(new) != reservation_of(old):
+                for fault in self._admission_faults(old, new, by):
+                    self._fail(f"Workload {name_of(new)}: {fault}")
+        if any(change.kind in (WORKLOAD, JOB, POD) for change in changes):
+            for fault in self._running_without_admission():
+                self._fail(fault)
+
+    def _admission_faults(self, old, new, by):
+        yield from _gang_faults(new)
+        workloads = self._server.all(WORKLOAD)
+        taken = sum(map(room_held, workloads), Counter())
+        for host in room_held(new) - room_held(old):
+            if taken[host] > NODE_GPUS:
+                yield f"node exceeded: {taken[host]} GPUs of {host} are given out"
+        usage, queue = usage_of(workloads), reservation_of(new)["clusterQueue"]
+        known = self._known_when_decided[by, uid_of(old), version_of(old)]
+        for flavor in quota_held(new) - quota_held(old):
+            over = [Quotas(bodies, flavor, usage).exceeded_for(queue) for bodies in self._quotas_since(known)]
+            if all(over):
+                yield f"quota exceeded: {over[-1]} is over its limit for {flavor}, with {dict(usage)}"
+
+    def _quotas_since(self, known):
+        """Each object's news travels by itself, so a process may hold any mixture of their editions."""
+        choices = []
+        for (kind, _), editions in self._editions.items():
+            outdated = sum(version <= known.get(kind, 0) for version, _ in editions[1:])
+            choices.append([body for _, body in editions[outdated:]])
+        return (list(filter(None, bodies)) for bodies in product(*choices))
+
+    def _running_without_admission(self):
+        workloads = self._server.objects[WORKLOAD]
+        admitted = {owner for each in workloads.values() if is_running(each) for owner in owners_of(each)}
+        for job in self._server.all(JOB):
+            if not (job["spec"]["suspend"] or job_has_ended(job) or uid_of(job) in admitted):
+                yield f"Job {name_of(job)} runs without admission"
+        for pod in self._server.all(POD):
+            name = pod["metadata"].get("annotations", {}).get(labels.WORKLOAD)
+            # The pods of a deleted Job are the garbage collector's, and nothing waits for them to stop.
+            counts = is_live(pod) if owners_of(pod) else not has_ended(pod)
+            may_run = counts and not is_gated(pod) and (is_live(pod) or "nodeName" in pod["spec"])
+            if name and may_run and not is_running(workloads.get(Key(TEAM, name))):
+                yield f"Pod {name_of(pod)} runs without admission"
+
+
+def _gang_faults(workload):
+    assignments = assignments_of(workload)
+    if len(assignments) != len(workload["spec"]["podSets"]):
+        yield "partial gang: a pod set has no assignment"
+    for pod_set, given in assignments:
+        name, count, hosts = pod_set["name"], given["count"], hosts_of(given)
+        if count < min(pod_set.get("minCount", pod_set["count"]), pods_wanted(workload, pod_set)):
+            yield f"partial gang: {name} is given {count} pods"
+        if int(given.get("resourceUsage", {}).get(GPU, 0)) != count * gpus_of(pod_set["template"]["spec"]):
+            yield f"{name} is charged {given['resourceUsage']} for {count} pods"
+        level = pod_set.get("topologyRequest", {}).get("required")
+        if (level or given.get("flavors", {}).get(GPU) == "racked") and hosts.total() != count:
+            yield f"partial gang: {hosts.total()} of the {count} pods of {name} are placed"
+        if level and len({RACK_OF[host] for host in hosts}) > 1:
+            yield f"{name} is spread over racks"

@@ -1,0 +1,113 @@
+"""The faults that strike while users are at work."""
+
+from crds.kinds import CLUSTER_QUEUE, JOB, LEASE, NODE, POD, WORKLOAD
+
+_BUSY_KINDS = (WORKLOAD, WORKLOAD, POD, JOB, NODE, CLUSTER_QUEUE)
+
+
+class Storm:
+    """Each seed has its own few kinds of fault, since with all at once little would ever be decided."""
+
+    def __init__(self, simulation, random):
+        self._simulation, self._random, self._clock = simulation, random, simulation.clock
+        self.over = False
+        every = (
+            self.fail_requests,
+            self.fail_requests,
+            self.repeat_events,
+            self.delay_events,
+            self.sever_watches,
+            self.lose_events,
+            self.silence_watch,
+            self.cut_off,
+            self.crash,
+            self.terminate,
+            self.pause,
+            self.stop_ledger,
+        )
+        self._faults = random.sample(every, random.randint(2, 6))
+
+    def strike(self):
+        fault, replica = self._random.choice(self._faults), self._victim()
+        self._simulation.note(f"fault: {fault.__name__} on replica {replica.name}")
+        fault(replica)
+
+    def end(self):
+        self.over, self._simulation.ledger.down = True, False
+        for replica in self._simulation.replicas:
+            replica.weather.clear()
+
+    def fail_requests(self, replica):
+        self._for_a_while(replica.weather, "fault_rate", self._random.choice((0.1, 0.3, 0.7)), 0.0)
+
+    def repeat_events(self, replica):
+        self._for_a_while(replica.weather, "repeat_rate", 0.5, 0.0)
+        self.sever_watches(replica)
+
+    def delay_events(self, replica):
+        lag = {kind: self._random.choice((1, 3, 20)) for kind in self._random.sample(_BUSY_KINDS, 2)}
+        self._for_a_while(replica.weather, "lag", lag, {})
+
+    def sever_watches(self, replica):
+        for watch in list(replica.process.link.watches):
+            if watch.kind in _BUSY_KINDS:
+                watch.sever()
+
+    def silence_watch(self, replica):
+        kind = self._random.choice(_BUSY_KINDS)
+        for watch in replica.process.link.watches:
+            if watch.kind == kind:
+                watch.silent = True
+                self._count("silent watch")
+
+    def lose_events(self, replica):
+        self.silence_watch(replica)
+        self._clock.call_later(self._seconds(), self._expire_watches, replica)
+
+    def cut_off(self, replica):
+        self._for_a_while(replica.weather, "cut_off", True, False)
+        self.sever_watches(replica)
+
+    def crash(self, replica):
+        self._in_mid_work(replica, "crash", replica.process.kill)
+
+    def terminate(self, replica):
+        self._in_mid_work(replica, "SIGTERM", replica.terminate)
+
+    def pause(self, replica):
+        seconds = self._random.choice((2, 9, 12, 20, 40))
+        self._in_mid_work(replica, "pause", lambda: replica.pause(seconds))
+
+    def stop_ledger(self, _replica):
+        self._for_a_while(self._simulation.ledger, "down", True, False)
+
+    def _expire_watches(self, replica):
+        self._simulation.server.compact()
+        self.sever_watches(replica)
+
+    def _in_mid_work(self, replica, name, interruption):
+        def interrupt():
+            if not self.over:
+                self._count(name)
+                self._simulation.note(f"fault: {name} strikes replica {replica.name}")
+                interruption()
+
+        self._simulation.users.act()
+        replica.process.loop.after_steps(self._random.randint(1, 80), interrupt)
+
+    def _victim(self):
+        """Most often the leader."""
+        replicas, leases = self._simulation.replicas, self._simulation.server.all(LEASE)
+        holders = [lease["spec"].get("holderIdentity", "") for lease in leases]
+        leaders = [each for each in replicas if any(held.endswith(f"_{each.name}") for held in holders)]
+        return self._random.choice(replicas + 2 * leaders)
+
+    def _for_a_while(self, subject, attribute, value, usual):
+        setattr(subject, attribute, value)
+        self._clock.call_later(self._seconds(), setattr, subject, attribute, usual)
+
+    def _seconds(self):
+        return self._random.choice((2, 6, 12, 25))
+
+    def _count(self, name):
+        self._simulation.met[name] += 1
