@@ -101,8 +101,25 @@ def controller(
     run_controller(kubeconfig, config, database, retention_days, companion)
 
 
-def crds() -> None:
+def crds(
+    v1beta1: Annotated[
+        bool, typer.Option("--v1beta1", help="Serve v1beta1 too, through the conversion webhook.")
+    ] = False,
+    service: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMESPACE/NAME", help="The webhooks' Service, if not kueue-system/muster-webhook."
+        ),
+    ] = None,
+) -> None:
     """Print the CustomResourceDefinitions as YAML."""
     from crds.definitions import render
+    from crds.older_version import converter_at
 
-    sys.stdout.write(render())
+    if service is not None and not v1beta1:
+        raise CommandFailed("--service is for the conversion webhook. Add --v1beta1.", Exit.BAD_INPUT)
+    try:
+        converter = converter_at(service) if v1beta1 else None
+    except ValueError as error:
+        raise CommandFailed(f"--service: {error}", Exit.BAD_INPUT) from None
+    sys.stdout.write(render(converter))

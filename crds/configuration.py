@@ -30,6 +30,7 @@ FRAMEWORKS = (
     "leaderworkerset.x-k8s.io/leaderworkerset",
 )
 DISABLE_WAIT_FOR_PODS_READY = "DisableWaitForPodsReady"
+VISIBILITY_ON_DEMAND = "VisibilityOnDemand"
 _VERSIONS = ("config.kueue.x-k8s.io/v1beta2", "config.kueue.x-k8s.io/v1beta1")
 
 
@@ -88,6 +89,23 @@ class Webhook(Partial):
     host: str = ""
     port: Annotated[int, Field(strict=True, ge=1, le=65535)] = 9443
     cert_dir: str = ""
+
+
+class Health(Partial, Checked):
+    health_probe_bind_address: str = "0"
+
+    @property
+    def address(self) -> tuple[str, int] | None:
+        """None if no port is to be opened. An empty host stands for every address."""
+        host, colon, port = self.health_probe_bind_address.rpartition(":")
+        if colon and port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535:
+            return host.strip("[]"), int(port)
+        return None
+
+    def problems(self) -> Iterator[Problem]:
+        if self.address is None and (given := self.health_probe_bind_address) not in ("", "0"):
+            fix = 'write HOST:PORT or ":PORT", or "0" for no port'
+            yield Problem("healthProbeBindAddress", f"{shown(given)} is not an address", fix)
 
 
 class InternalCertManagement(Partial):
@@ -161,6 +179,7 @@ class Configuration(Partial):
 
     namespace: DnsLabel = "kueue-system"
     leader_election: LeaderElection = LeaderElection()
+    health: Health = Health()
     webhook: Webhook | None = None
     internal_cert_management: InternalCertManagement = InternalCertManagement()
     manage_jobs_without_queue_name: Flag = False
@@ -201,7 +220,7 @@ def load_configuration(path: Path | str) -> tuple[Configuration, list[str]]:
         *(
             f"featureGates.{name}"
             for name in configuration.feature_gates
-            if name != DISABLE_WAIT_FOR_PODS_READY
+            if name not in (DISABLE_WAIT_FOR_PODS_READY, VISIBILITY_ON_DEMAND)
         ),
         *(
             f"integrations.frameworks: {name}"

@@ -14,42 +14,46 @@ from crds.topology_assignment import TopologyAssignment
 V1BETA1, V1BETA2 = f"{KUEUE_GROUP}/v1beta1", f"{KUEUE_GROUP}/v1beta2"
 
 # By kind: the section, and the field's name in each version. None where v1beta2 dropped it.
-_RENAMED: dict[str, tuple[tuple[str, str, str | None], ...]] = {
+RENAMED: dict[str, tuple[tuple[str, str, str | None], ...]] = {
     "ClusterQueue": (("spec", "cohort", "cohortName"), ("status", "pendingWorkloadsStatus", None)),
     "LocalQueue": (("status", "flavorUsage", "flavorsUsage"), ("status", "flavors", None)),
     "Workload": (("status", "accumulatedPastExexcutionTimeSeconds", "accumulatedPastExecutionTimeSeconds"),),
     "AdmissionCheck": (("spec", "retryDelayMinutes", None),),
 }
-_STOP_SEARCH = {"whenCanBorrow": "Borrow", "whenCanPreempt": "Preempt"}
-_CLASS_SOURCES = {
+STOP_SEARCH = {"whenCanBorrow": "Borrow", "whenCanPreempt": "Preempt"}
+"""v1beta1's other word for MayStopSearch, by field."""
+CLASS_SOURCES = {
     f"{KUEUE_GROUP}/workloadpriorityclass": {"group": KUEUE_GROUP, "kind": "WorkloadPriorityClass"},
     "scheduling.k8s.io/priorityclass": {"group": "scheduling.k8s.io", "kind": "PriorityClass"},
 }
+_CLUSTER_SOURCES = ("kubeConfig", "clusterProfileRef")
 
 
 def converted(body: Body, api_version: str) -> Body:
     """A copy in `api_version`; the body itself unless it is in the other of the two versions."""
     if (body.get("apiVersion"), api_version) not in ((V1BETA1, V1BETA2), (V1BETA2, V1BETA1)):
         return body
-    copy, kind, up = (
-        deepcopy(body) | {"apiVersion": api_version},
-        str(body.get("kind")),
-        api_version == V1BETA2,
-    )
-    for section, old, new in _RENAMED.get(kind, ()):
-        part = _part(copy, section)
+    convert(copy := deepcopy(body), api_version)
+    return copy
+
+
+def convert(body: Body, api_version: str) -> None:
+    """Change a body of the other version in place."""
+    kind, up = str(body.get("kind")), api_version == V1BETA2
+    body["apiVersion"] = api_version
+    for section, old, new in RENAMED.get(kind, ()):
+        part = part_of(body, section)
         if new:
             _rename(part, *((old, new) if up else (new, old)))
         elif up:
             part.pop(old, None)
     if reshape := _RESHAPED.get((kind, api_version)):
-        reshape(copy)
-    return copy
+        reshape(body)
 
 
 def _queue_up(queue: Body) -> None:
-    spec, fungibility = _part(queue, "spec"), _part(queue, "spec", "flavorFungibility")
-    for field, word in _STOP_SEARCH.items():
+    spec, fungibility = part_of(queue, "spec"), part_of(queue, "spec", "flavorFungibility")
+    for field, word in STOP_SEARCH.items():
         if fungibility.get(field) == word:
             fungibility[field] = "MayStopSearch"
     checks = spec.get("admissionChecks")
@@ -60,17 +64,9 @@ def _queue_up(queue: Body) -> None:
         del spec["admissionChecks"]
 
 
-def _queue_down(queue: Body) -> None:
-    """v1beta1 has `admissionChecksStrategy` too. Its older clients know only the older words."""
-    fungibility = _part(queue, "spec", "flavorFungibility")
-    for field, word in _STOP_SEARCH.items():
-        if fungibility.get(field) == "MayStopSearch":
-            fungibility[field] = word
-
-
 def _workload_up(workload: Body) -> None:
-    spec = _part(workload, "spec")
-    name, source = spec.get("priorityClassName"), _CLASS_SOURCES.get(str(spec.get("priorityClassSource")))
+    spec = part_of(workload, "spec")
+    name, source = spec.get("priorityClassName"), CLASS_SOURCES.get(str(spec.get("priorityClassSource")))
     if not name or (source and not spec.get("priorityClassRef")):
         spec.pop("priorityClassName", None)
         spec.pop("priorityClassSource", None)
@@ -84,8 +80,8 @@ def _workload_up(workload: Body) -> None:
 
 
 def _workload_down(workload: Body) -> None:
-    spec, reference = _part(workload, "spec"), _part(workload, "spec", "priorityClassRef")
-    for source, named in _CLASS_SOURCES.items():
+    spec, reference = part_of(workload, "spec"), part_of(workload, "spec", "priorityClassRef")
+    for source, named in CLASS_SOURCES.items():
         if named.items() <= reference.items():
             del spec["priorityClassRef"]
             spec |= {"priorityClassName": reference.get("name"), "priorityClassSource": source}
@@ -96,22 +92,39 @@ def _workload_down(workload: Body) -> None:
             holder["topologyAssignment"] = {"levels": list(given.levels), "domains": domains}
 
 
+def _remote_cluster_up(cluster: Body) -> None:
+    spec = part_of(cluster, "spec")
+    if part_of(spec, "kubeConfig").get("location") == "":
+        del spec["kubeConfig"]  # v1beta1 requires one, even beside a profile.
+    if source := {name: spec.pop(name) for name in _CLUSTER_SOURCES if name in spec}:
+        spec["clusterSource"] = source
+
+
+def _remote_cluster_down(cluster: Body) -> None:
+    spec = part_of(cluster, "spec")
+    if source := part_of(spec, "clusterSource"):
+        del spec["clusterSource"]
+        spec |= source
+
+
 _RESHAPED: dict[tuple[str, str], Callable[[Body], None]] = {
     ("ClusterQueue", V1BETA2): _queue_up,
-    ("ClusterQueue", V1BETA1): _queue_down,
     ("Workload", V1BETA2): _workload_up,
     ("Workload", V1BETA1): _workload_down,
+    # Muster does not act on these, but must keep them readable on Kueue's CRDs.
+    ("MultiKueueCluster", V1BETA2): _remote_cluster_up,
+    ("MultiKueueCluster", V1BETA1): _remote_cluster_down,
 }
 
 
 def _placed_pod_sets(workload: Body, form: str) -> Iterator[Body]:
-    assignments = _part(workload, "status", "admission").get("podSetAssignments")
+    assignments = part_of(workload, "status", "admission").get("podSetAssignments")
     for each in assignments if isinstance(assignments, list) else ():
-        if form in _part(each, "topologyAssignment"):
+        if form in part_of(each, "topologyAssignment"):
             yield each
 
 
-def _part(value: Any, *path: str) -> Body:
+def part_of(value: Any, *path: str) -> Body:
     """The mapping at a path, to be edited in place; a loose empty one if there is none."""
     for step in path:
         value = value.get(step) if isinstance(value, dict) else None

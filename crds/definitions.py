@@ -8,6 +8,7 @@ import yaml
 from crds import kinds
 from crds.kinds import KUEUE_GROUP, MUSTER_GROUP, Body, Kind
 from crds.meta import OPEN
+from crds.older_version import with_v1beta1
 from crds.registry import MODELS
 from crds.schema import schema_of
 
@@ -104,9 +105,10 @@ def _dump(body: Body) -> str:
     return yaml.safe_dump(body, sort_keys=False, width=110)
 
 
-def render() -> str:
-    """All the CRDs, as one YAML stream."""
-    return "---\n".join(_dump(definition(kind)) for kind in _KINDS)
+def render(converter: Body | None = None) -> str:
+    """All the CRDs, as one YAML stream. Given a conversion webhook's `clientConfig`, with v1beta1 too."""
+    definitions = (definition(kind) for kind in _KINDS)
+    return "---\n".join(_dump(with_v1beta1(each, converter) if converter else each) for each in definitions)
 
 
 def files() -> dict[str, str]:

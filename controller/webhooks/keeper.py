@@ -1,4 +1,4 @@
-"""Muster's own certificate: kept in a Secret, trusted through the configurations, and rotated."""
+"""Muster's own certificate: kept in a Secret, trusted by whatever calls Muster, and rotated."""
 
 import asyncio
 import logging
@@ -6,14 +6,12 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from controller.follower import Followers
-from controller.stores.port import AlreadyExists, Change, Conflict, NotFound, Store, StoreError
+from controller.stores.port import AlreadyExists, Conflict, NotFound, Store, StoreError
+from controller.webhooks.bundles import Bundles
 from controller.webhooks.certificates import Issued, Keyring, advanced, with_successor
-from controller.webhooks.registration import CONFIGURATION_KINDS, NAME
 from controller.webhooks.tls import ServingTls
 from crds.configuration import Configuration
 from crds.kinds import Body, Key, Kind
@@ -22,7 +20,7 @@ log = logging.getLogger(__name__)
 
 SECRET = Kind("", "v1", "Secret", "secrets", namespaced=True)
 # The Secret is polled, since a watch would need the right to read every Secret.
-PERIOD = 30.0
+PERIOD = 10.0
 RETRY_PERIOD = 2.0
 SHORTEST_PAUSE = 0.1
 # Far longer than API servers take to see a configuration, and replicas the Secret.
@@ -47,20 +45,16 @@ class CertificateKeeper:
         settings = configuration.internal_cert_management
         self._store, self._tls, self._clock = store, tls, clock
         self._secret = Key(namespace, settings.webhook_secret_name)
-        self._service = Key(namespace, settings.webhook_service_name)
-        self._names = _host_names(self._service, configuration.webhook.host if configuration.webhook else "")
-        self._followers = [followers.of(kind) for kind in CONFIGURATION_KINDS]
-        self._registered: dict[Kind, Body] = {}
-        self._changed = asyncio.Event()
+        service = Key(namespace, settings.webhook_service_name)
+        self._names = _host_names(service, configuration.webhook.host if configuration.webhook else "")
+        self._bundles = Bundles(store, followers, service, self._names)
         self._ring: Keyring | None = None
         self._trusted_since: datetime | None = None
-        for kind, follower in zip(CONFIGURATION_KINDS, self._followers, strict=True):
-            follower.subscribe(partial(self._observe, kind))
 
     async def run(self) -> None:
         reported = ""
         while True:
-            self._changed.clear()
+            self._bundles.changed.clear()
             pause = PERIOD
             try:
                 await self.step()
@@ -74,18 +68,18 @@ class CertificateKeeper:
             await asyncio.sleep(SHORTEST_PAUSE)
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
-                    await self._changed.wait()
+                    await self._bundles.changed.wait()
 
     async def step(self) -> None:
         """Take the step of rotation that is due, if any, and serve and publish the result."""
         # Read before the Secret, so that a replica with an old Secret cannot overwrite a newer bundle.
-        registered, now = dict(self._registered), self._clock()
+        registered, now = await self._bundles.registered(), self._clock()
         try:
             secret = await self._store.get(SECRET, self._secret)
         except NotFound:
             secret = None
         stored = _ring_in(secret) if secret else None
-        if not (stored and stored == self._ring and self._is_trusted(stored, registered)):
+        if not (stored and stored == self._ring and self._bundles.all_hold(stored.bundle, registered)):
             self._trusted_since = None
         elif self._trusted_since is None:
             self._trusted_since = now
@@ -98,50 +92,19 @@ class CertificateKeeper:
             await self._save(ring, secret)
         self._ring = ring
         self._tls.use(ring.serving.certificate, ring.serving.key)
-        await self._publish(ring, registered)
-
-    def _observe(self, kind: Kind, change: Change) -> None:
-        if change.body["metadata"]["name"] != NAME:
-            return
-        if change.type == "DELETED":
-            self._registered.pop(kind, None)
-        else:
-            self._registered[kind] = change.body
-        self._changed.set()
+        await self._bundles.publish(ring.bundle, registered)
 
     async def _save(self, ring: Keyring, secret: Body | None) -> None:
         data = _data_of(ring)
         if secret:
             patch = {"data": dict.fromkeys((*_UPCOMING, _RETIRING)) | data}
-            await self._store.patch(SECRET, self._secret, patch, version=_version(secret))
+            await self._store.patch(
+                SECRET, self._secret, patch, version=secret["metadata"]["resourceVersion"]
+            )
         else:
             body = {"metadata": self._secret._asdict(), "type": "kubernetes.io/tls", "data": data}
             await self._store.create(SECRET, body)
         log.info("The webhook's certificate in Secret %s lasts until %s", self._secret, ring.serving.expires)
-
-    async def _publish(self, ring: Keyring, registered: dict[Kind, Body]) -> None:
-        for kind, body in registered.items():
-            if (hooks := self._trusting(ring, body)) != body.get("webhooks", []):
-                await self._store.patch(kind, Key("", NAME), {"webhooks": hooks}, version=_version(body))
-
-    def _is_trusted(self, ring: Keyring, registered: dict[Kind, Body]) -> bool:
-        return all(follower.healthy for follower in self._followers) and all(
-            self._trusting(ring, body) == body.get("webhooks", []) for body in registered.values()
-        )
-
-    def _trusting(self, ring: Keyring, configuration: Body) -> list[Body]:
-        bundle = {"caBundle": b64encode(ring.bundle).decode()}
-        return [
-            hook | {"clientConfig": hook["clientConfig"] | bundle} if self._calls_us(hook) else hook
-            for hook in configuration.get("webhooks", [])
-        ]
-
-    def _calls_us(self, hook: Body) -> bool:
-        """A Muster with another Service or address has a CA of its own, which must not be overwritten."""
-        client = hook["clientConfig"]
-        if service := client.get("service"):
-            return Key(service["namespace"], service["name"]) == self._service
-        return urlsplit(client["url"]).hostname in self._names
 
 
 def _host_names(service: Key, host: str) -> frozenset[str]:
@@ -151,10 +114,6 @@ def _host_names(service: Key, host: str) -> frozenset[str]:
     except ValueError:
         return frozenset({*names, host.lower()})
     return frozenset(names if address.is_unspecified else {*names, str(address)})
-
-
-def _version(body: Body) -> str:
-    return str(body["metadata"]["resourceVersion"])
 
 
 def _ring_in(secret: Body) -> Keyring | None:

@@ -11,7 +11,7 @@ _HEADER = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
 
 
 class MalformedReview(ValueError):
-    """The request is no AdmissionReview, so there is nothing to allow or deny."""
+    """The request is no review, so there is nothing to answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,11 +27,7 @@ class Review:
 
     @classmethod
     def parse(cls, data: bytes) -> "Review":
-        try:
-            document = orjson.loads(data)
-        except orjson.JSONDecodeError as error:
-            raise MalformedReview(f"the request is not JSON: {error}") from None
-        match document:
+        match decoded(data):
             case {
                 "request": {
                     "uid": str(uid),
@@ -39,7 +35,7 @@ class Review:
                 } as request
             }:
                 new, old = request.get("object"), request.get("oldObject")
-                if all(each is None or _has_metadata(each) for each in (new, old)):
+                if all(each is None or has_metadata(each) for each in (new, old)):
                     api_version = f"{group}/{version}" if group else version
                     scope = (str(request.get(name) or "") for name in ("namespace", "subResource"))
                     return cls(uid, api_version, kind, next(scope), next(scope), new or {}, old)
@@ -64,5 +60,12 @@ class Review:
         return _HEADER | {"response": verdict.response(self.uid, self.new)}
 
 
-def _has_metadata(body: object) -> bool:
+def decoded(data: bytes) -> object:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise MalformedReview(f"the request is not JSON: {error}") from None
+
+
+def has_metadata(body: object) -> bool:
     return isinstance(body, dict) and isinstance(body.get("metadata"), dict)

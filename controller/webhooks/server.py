@@ -1,7 +1,10 @@
-"""The webhooks' HTTPS server."""
+"""The HTTPS server that the API server calls: for admission, for conversion, and for the visibility API."""
 
 import asyncio
 import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -10,26 +13,39 @@ from aiohttp.typedefs import Handler
 
 from controller.follower import Followers
 from controller.stores.port import Store
+from controller.visibility.front_proxy import FrontProxy
+from controller.visibility.routes import Read, Visibility
+from controller.webhooks.conversion import conversion_answer
 from controller.webhooks.keeper import CertificateKeeper
 from controller.webhooks.registration import MUTATE_PATH, VALIDATE_PATH
 from controller.webhooks.reviewer import Decide, Reviewer
 from controller.webhooks.reviews import MalformedReview, Review
 from controller.webhooks.tls import DEFAULT_FOLDER, ServingTls, follow_folder
-from crds.configuration import Configuration, Webhook
+from crds.configuration import VISIBILITY_ON_DEMAND, Configuration, Webhook
+from crds.kinds import Body
+from crds.older_version import CONVERT_PATH
 
 log = logging.getLogger(__name__)
 
-# A review holds two objects, and the API server takes none over 3 MiB.
+# A review holds at most two objects, and the API server takes none over 3 MiB.
 LARGEST_REQUEST = 7 * 2**20
+# Less than the hooks' timeout, so that the writer learns why.
+LONGEST_WAIT_FOR_LISTS = 8.0
 _SHUTDOWN_SECONDS = 2.0
+_NOT_LISTED = "Muster has not yet listed the namespaces and queues; try again"
 
 
-async def serve_webhooks(store: Store, configuration: Configuration, namespace: str) -> None:
-    """Serve until cancelled, if a webhook is configured. Raises OSError if it cannot listen."""
+async def serve_webhooks(
+    store: Store, configuration: Configuration, namespace: str, read: Read | None = None
+) -> None:
+    """Serve until cancelled, if a webhook is configured. Raises OSError if it cannot listen.
+
+    `read` gives the visibility API its view of the engine.
+    """
     if (settings := configuration.webhook) is None:
         return
-    followers, tls = Followers(store), ServingTls()
-    reviewer = Reviewer(store, followers, configuration)
+    followers, tls, listed = Followers(store), ServingTls(), asyncio.Event()
+    routes = _webhook_routes(Reviewer(store, followers, configuration), listed)
     if configuration.internal_cert_management.enable:
         certificates = CertificateKeeper(store, followers, tls, configuration, namespace).run()
     else:
@@ -38,16 +54,26 @@ async def serve_webhooks(store: Store, configuration: Configuration, namespace: 
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(followers.run())
             tasks.create_task(certificates)
-            # An answer from half-filled lists could let a job past its queue; a closed port cannot.
-            await followers.synced()
             await tls.ready.wait()
-            await _listen(_application(reviewer), settings, tls)
+            if read and configuration.feature_gates.get(VISIBILITY_ON_DEMAND, True):
+                await (proxy := FrontProxy(store, tls)).refresh()
+                tasks.create_task(proxy.follow())
+                routes += Visibility(store, proxy, read).routes()
+            # The port opens before the lists are in: those of objects stored as v1beta1 go through it.
+            async with _listening(routes, settings, tls) as address:
+                await followers.synced()
+                listed.set()
+                log.info("Serving webhooks on %s", address)
+                await asyncio.Event().wait()
     except ExceptionGroup as failures:
         first = failures.exceptions[0]
         raise first from first.__cause__
 
 
-async def _listen(application: web.Application, settings: Webhook, tls: ServingTls) -> None:
+@asynccontextmanager
+async def _listening(routes: list[web.RouteDef], settings: Webhook, tls: ServingTls) -> AsyncIterator[str]:
+    application = web.Application(client_max_size=LARGEST_REQUEST)
+    application.add_routes(routes)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
     await runner.setup()
     address = f"{settings.host or '*'}:{settings.port}"
@@ -57,31 +83,44 @@ async def _listen(application: web.Application, settings: Webhook, tls: ServingT
         except OSError as error:
             fix = "change webhook.host or webhook.port"
             raise OSError(f"cannot serve the webhooks on {address}: {error.strerror}; {fix}") from None
-        log.info("Serving webhooks on %s", address)
-        await asyncio.Event().wait()
+        yield address
     finally:
         await runner.cleanup()
 
 
-def _application(reviewer: Reviewer) -> web.Application:
-    application = web.Application(client_max_size=LARGEST_REQUEST)
-    application.router.add_post(MUTATE_PATH, _handler(reviewer.default, reviewer))
-    application.router.add_post(VALIDATE_PATH, _handler(reviewer.validate, reviewer))
-    application.router.add_get("/readyz", _ready)
-    return application
+def _webhook_routes(reviewer: Reviewer, listed: asyncio.Event) -> list[web.RouteDef]:
+    async def admit(decide: Decide, data: bytes) -> Body:
+        review = Review.parse(data)
+        try:
+            # An answer from half-filled lists could let a job past its queue.
+            async with asyncio.timeout(LONGEST_WAIT_FOR_LISTS):
+                await listed.wait()
+        except TimeoutError:
+            raise web.HTTPServiceUnavailable(text=_NOT_LISTED) from None
+        return review.answer(await reviewer.guarded(decide, review))
+
+    async def convert(data: bytes) -> Body:
+        return conversion_answer(data)
+
+    async def ready(_request: web.Request) -> web.Response:
+        if not listed.is_set():
+            raise web.HTTPServiceUnavailable(text=_NOT_LISTED)
+        return web.Response(text="ok")
+
+    return [
+        web.post(MUTATE_PATH, _handler(partial(admit, reviewer.default))),
+        web.post(VALIDATE_PATH, _handler(partial(admit, reviewer.validate))),
+        web.post(CONVERT_PATH, _handler(convert)),
+        web.get("/readyz", ready),
+    ]
 
 
-def _handler(decide: Decide, reviewer: Reviewer) -> Handler:
+def _handler(answer: Callable[[bytes], Awaitable[Body]]) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         try:
-            review = Review.parse(await request.read())
+            body = await answer(await request.read())
         except MalformedReview as error:
             raise web.HTTPBadRequest(text=str(error)) from None
-        verdict = await reviewer.guarded(decide, review)
-        return web.Response(body=orjson.dumps(review.answer(verdict)), content_type="application/json")
+        return web.Response(body=orjson.dumps(body), content_type="application/json")
 
     return handle
-
-
-async def _ready(_request: web.Request) -> web.Response:
-    return web.Response(text="ok")

@@ -13,6 +13,10 @@ DEFAULT_FOLDER = "/tmp/k8s-webhook-server/serving-certs"
 FOLDER_PERIOD = 2.0
 
 
+class _Context(ssl.SSLContext):
+    client_authorities = ""
+
+
 class ServingTls:
     def __init__(self) -> None:
         self.ready = asyncio.Event()
@@ -22,9 +26,27 @@ class ServingTls:
 
     def use(self, certificate: bytes, key: bytes) -> None:
         """Serve new connections with this pair. Raises OSError, and keeps the last pair, if it is unfit."""
-        if self.ready.is_set() and (certificate, key) == self._pair:
-            return
+        if not self.ready.is_set() or (certificate, key) != self._pair:
+            self._load(certificate, key, self._current.client_authorities)
+
+    def accept_clients_of(self, authorities: str) -> None:
+        """Ask for client certificates from these CAs, given as PEM. Call it once `ready` is set.
+
+        A client may still show none. Raises OSError, and keeps the last CAs, if these are unfit.
+        """
+        if authorities != self._current.client_authorities:
+            self._load(*self._pair, authorities)
+
+    def is_outdated(self, connection: ssl.SSLObject) -> bool:
+        """Whether its client's certificate was not checked against the CAs that are accepted now."""
+        checked_against = getattr(connection.context, "client_authorities", None)
+        return connection.session_reused or checked_against != self._current.client_authorities
+
+    def _load(self, certificate: bytes, key: bytes, client_authorities: str) -> None:
         context = _server_context()
+        if client_authorities:
+            context.load_verify_locations(cadata=client_authorities)
+            context.client_authorities = client_authorities
         # The ssl module reads keys from files only. No other user can open this folder.
         with TemporaryDirectory(prefix="muster-tls-") as folder:
             file = Path(folder, "pair.pem")
@@ -32,15 +54,22 @@ class ServingTls:
             # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
             context.load_cert_chain(file, password="")
         self._current, self._pair = context, (certificate, key)
+        # A connection takes its CAs from the context that `_choose` gives it, but this from the first.
+        self.context.verify_mode = ssl.CERT_OPTIONAL if client_authorities else ssl.CERT_NONE
         self.ready.set()
 
     def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _context: object) -> None:
         connection.context = self._current
 
 
-def _server_context() -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+def _server_context() -> _Context:
+    context = _Context(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
+    # As in Kubernetes, a CA need not be a root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    # A resumed session skips the check of the client's certificate.
+    context.options |= ssl.OP_NO_TICKET
+    context.num_tickets = 0
     return context
 
 

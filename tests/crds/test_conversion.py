@@ -10,11 +10,6 @@ from crds.manifests import read_manifests, validate
 PLACED = "{admission: {podSetAssignments: [{name: main, topologyAssignment: {levels: [host], %s}}]}}"
 BOTH_WAYS = {
     "a cohort": ("ClusterQueue", "spec: {cohort: lab}", "spec: {cohortName: lab}"),
-    "flavor fungibility": (
-        "ClusterQueue",
-        "spec: {flavorFungibility: {whenCanBorrow: Borrow, whenCanPreempt: Preempt}}",
-        "spec: {flavorFungibility: {whenCanBorrow: MayStopSearch, whenCanPreempt: MayStopSearch}}",
-    ),
     "a Workload's priority class": (
         "Workload",
         "spec: {priorityClassName: high, priorityClassSource: kueue.x-k8s.io/workloadpriorityclass}",
@@ -41,9 +36,19 @@ BOTH_WAYS = {
         ),
     ),
     "a queue's usage": ("LocalQueue", "status: {flavorUsage: []}", "status: {flavorsUsage: []}"),
+    "a remote cluster": (
+        "MultiKueueCluster",
+        "spec: {kubeConfig: {location: east, locationType: Secret}}",
+        "spec: {clusterSource: {kubeConfig: {location: east, locationType: Secret}}}",
+    ),
     "a kind that did not change": ("WorkloadPriorityClass", "value: 3", "value: 3"),
 }
 UPWARDS = {
+    "flavor fungibility": (
+        "ClusterQueue",
+        "spec: {flavorFungibility: {whenCanBorrow: Borrow, whenCanPreempt: Preempt}}",
+        "spec: {flavorFungibility: {whenCanBorrow: MayStopSearch, whenCanPreempt: MayStopSearch}}",
+    ),
     "plain admission checks": (
         "ClusterQueue",
         "spec: {admissionChecks: [quota]}",

@@ -14,11 +14,12 @@ import pytest
 from cli.sandbox.processes import free_port
 from controller.stores.port import Rejected
 from controller.stores.sql import open_sql
-from controller.webhooks import keeper, reviewer
+from controller.webhooks import keeper, reviewer, server
 from controller.webhooks.certificates import issue
 from controller.webhooks.server import LARGEST_REQUEST, serve_webhooks
 from crds import labels
 from crds.configuration import Configuration, load_configuration
+from crds.conversion import V1BETA1, V1BETA2
 from crds.kinds import CLUSTER_QUEUE, JOB, LOCAL_QUEUE, NAMESPACE, POD, Key
 from crds.merge_patch import merged
 from tests.support.builders import local_queue, queue
@@ -28,6 +29,7 @@ from tests.support.waiting import eventually_async
 from tests.support.widgets import owned_by
 
 BAD_QUEUE = queue("q", -1)[0]
+OLD_QUEUE = {"apiVersion": V1BETA1, "kind": "ClusterQueue", "metadata": {}, "spec": {"cohort": "lab"}}
 
 
 @pytest.fixture
@@ -175,13 +177,44 @@ async def test_requests_that_are_malformed_or_too_large_are_turned_away(client):
     assert await is_ready(client)
 
 
-async def test_nothing_is_answered_before_the_lists_are_in(store, supplied, tmp_path):
+async def converted_by(client, body, version):
+    request = {"uid": "1", "desiredAPIVersion": version, "objects": [body]}
+    with suppress(httpx.ConnectError):
+        return (await client.post("/convert", json={"request": request})).json()["response"]
+
+
+async def test_before_the_lists_are_in_objects_are_converted_but_none_is_admitted(
+    store, supplied, tmp_path, monkeypatch
+):
     store.lists[LOCAL_QUEUE].clear()
     async with serving(store, supplied), client_for(supplied, (tmp_path / "ca.crt").read_text()) as client:
-        await asyncio.sleep(0.2)
+        response = await eventually_async(lambda: converted_by(client, OLD_QUEUE, V1BETA2), 10)
+        assert response["convertedObjects"][0]["spec"] == {"cohortName": "lab"}
         assert not await is_ready(client)
+        with monkeypatch.context() as patch:
+            patch.setattr(server, "LONGEST_WAIT_FOR_LISTS", 0)
+            request = {
+                "uid": "1",
+                "kind": {"group": "batch", "version": "v1", "kind": "Job"},
+                "object": job(),
+            }
+            assert (await client.post("/mutate", json={"request": request})).status_code == 503
+        early = asyncio.create_task(review(client, "/mutate", JOB, job(suspend=False)))
+        await asyncio.sleep(0.2)
+        assert not early.done()
         store.lists[LOCAL_QUEUE].set()
-        await eventually_async(lambda: is_ready(client), 10)
+        assert changes(await early) == {"/spec/suspend": True}
+        assert await is_ready(client)
+
+
+async def test_a_conversion_that_cannot_be_made_fails_whole(client):
+    for body, version in ((OLD_QUEUE, "kueue.x-k8s.io/v2"), (OLD_QUEUE | {"apiVersion": ["v1"]}, V1BETA2)):
+        response = await converted_by(client, body, version)
+        assert response["result"]["status"] == "Failure"
+        assert "convertedObjects" not in response
+    no_objects = {"request": {"uid": "1", "desiredAPIVersion": V1BETA2, "objects": [3]}}
+    for content in (b"", b"[]", json.dumps(no_objects).encode()):
+        assert (await client.post("/convert", content=content)).status_code == 400
 
 
 async def test_without_a_webhook_section_nothing_is_served_or_stored(store):

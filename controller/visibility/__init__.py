@@ -1,0 +1,1 @@
+"""The aggregated API `visibility.kueue.x-k8s.io`, which lists pending Workloads in their order."""

@@ -1,0 +1,34 @@
+"""The visibility API's names, and the documents by which the API server discovers it."""
+
+from crds.kinds import CLUSTER_QUEUE, KUEUE_GROUP, LOCAL_QUEUE, Body, Kind
+
+GROUP = f"visibility.{KUEUE_GROUP}"
+VERSIONS = ("v1beta2", "v1beta1")
+SUBRESOURCE = "pendingworkloads"
+SUMMARY = "PendingWorkloadsSummary"
+API_SERVICE = Kind("apiregistration.k8s.io", "v1", "APIService", "apiservices")
+API_SERVICE_NAMES = tuple(f"{version}.{GROUP}" for version in VERSIONS)
+
+
+def resource_list(version: str) -> Body:
+    """The queues have no verbs, so the garbage collector and the namespace controller pass them by."""
+    resources = [
+        {
+            "name": name,
+            "singularName": singular,
+            "namespaced": kind.namespaced,
+            "kind": SUMMARY,
+            "verbs": verbs,
+        }
+        for kind in (CLUSTER_QUEUE, LOCAL_QUEUE)
+        for name, singular, verbs in (
+            (kind.plural, kind.name.lower(), []),
+            (f"{kind.plural}/{SUBRESOURCE}", "", ["get"]),
+        )
+    ]
+    return {
+        "apiVersion": "v1",
+        "kind": "APIResourceList",
+        "groupVersion": f"{GROUP}/{version}",
+        "resources": resources,
+    }
