@@ -1,6 +1,6 @@
 """The admission engine. It has no clock, client or database, so every caller runs the same decisions."""
 
-from admission import queue_status
+from admission import queue_status, standby
 from admission.decisions import Decision, Update
 from admission.diagnosis import why_waiting
 from admission.events import Event
@@ -35,8 +35,18 @@ class Engine:
     def handle(self, event: Event, now: float) -> None:
         self._intake.handle(event, now)
 
+    def catch_up(self, now: float) -> None:
+        """Bring the state in line with the objects, and decide nothing."""
+        self._intake.catch_up(now)
+
+    def keep_up(self, now: float) -> None:
+        """In place of `decide`, for as long as another process decides and this one may take over."""
+        standby.keep_up(self.state, self._intake, now)
+
     def decide(self, now: float, plans: int = PLANS_PER_PASS) -> list[Decision]:
         """One bounded pass. Its decisions count from now on, until their `WriteEnded` says otherwise."""
+        if self.state.agenda.left_to_leader:
+            standby.take_over(self.state)
         self._intake.catch_up(now)
         # Spare nodes go to a running gang before anyone new.
         if self.state.agenda.damaged:

@@ -50,6 +50,9 @@ def _of_its_own(record: Tracked) -> Iterator[Reason]:
         yield Reason(Code.GATED, f"It waits for {gates} to clear the annotation {labels.ADMISSION_GATED_BY}")
     if workload.holds(conditions.WAITING_FOR_REPLACEMENT_PODS):
         yield Reason(Code.GATED, "It waits for its missing pods to be created")
+    # Kueue's mark on a StatefulSet with no replicas. This reason replaces it, once it has been stored.
+    if (reserved := workload.condition(conditions.QUOTA_RESERVED)) and reserved.reason == "OnHold":
+        yield Reason(Code.GATED, "Its owner has put it on hold")
     for check in workload.status.admission_checks:
         if check.state in ("Retry", "Rejected"):
             yield Reason(Code.GATED, f"Admission check {check.name} answered {check.state}")

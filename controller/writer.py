@@ -17,7 +17,7 @@ from controller.native.versions import COMPOSITE, V1BETA1
 from controller.pods.parents import LEADER_WORKER_SET, STATEFUL_SET
 from controller.stores.port import Conflict, NotFound, Rejected, Store, Unavailable
 from crds import kinds
-from crds.job_kinds import JOBS
+from crds.job_kinds import JOBS, is_its_job
 from crds.kinds import Key, Kind
 from crds.meta import OwnerReference
 
@@ -102,7 +102,7 @@ class Writer:
     async def _delete(self, deletion: Deletion) -> None:
         workload = deletion.workload
         for owner in workload.metadata.owner_references if deletion.with_owner else ():
-            if owner.controller and (kind := _queued_kind(owner)):
+            if is_its_job(owner.kind, owner.controller) and (kind := _queued_kind(owner)):
                 with suppress(NotFound, Conflict):
                     await self._remove(kind, Key(workload.key.namespace, owner.name), owner.uid)
         await self._remove(kinds.WORKLOAD, workload.key, workload.metadata.uid)

@@ -23,6 +23,11 @@ RAY_CLUSTER = _kind("ray.io", "v1", "RayCluster")
 JOBS = (JOB, JOB_SET, PYTORCH_JOB, TF_JOB, XGBOOST_JOB, PADDLE_JOB, JAX_JOB, MPI_JOB, RAY_JOB, RAY_CLUSTER)
 
 
+def is_its_job(owner_kind: str, controller: bool) -> bool:
+    """Of a Workload's owners. Kueue takes a Workload that a parent of pods controls for someone else's."""
+    return controller or owner_kind in ("StatefulSet", "LeaderWorkerSet")
+
+
 def framework_name(kind: Kind) -> str:
     """The kind's name in `integrations.frameworks`."""
     return f"{kind.group}/{kind.name.lower()}"

@@ -11,6 +11,7 @@ from admission.line_order import LineOrder
 from admission.reasons import Code, Reason, some_of
 from admission.state import State
 from admission.tracked import Tracked
+from crds.job_kinds import is_its_job
 from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.meta import format_time
 from simulator.forecast_answers import Effects, Eviction, Forecast, Named, NoEstimate, Waiting
@@ -176,7 +177,8 @@ def rivals_of(state: State, record: Tracked, reason: Reason) -> list[Tracked]:
 
 def names_in(copy: Copy, key: Key) -> dict[str, Any]:
     record, body = copy.engine.state.workloads.get(key), copy.bodies[key]
-    owners = (each for each in body["metadata"].get("ownerReferences") or () if each.get("controller"))
+    listed = body["metadata"].get("ownerReferences") or ()
+    owners = (each for each in listed if is_its_job(each.get("kind", ""), each.get("controller", False)))
     ran_in = (run.grant.queue for run in copy.runs if run.key == key)
     return key._asdict() | {
         "owner": next((f"{each['kind']}/{each['name']}" for each in owners), None),

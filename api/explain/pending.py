@@ -20,6 +20,7 @@ from api.access.sight import HIDDEN, redacted, sees
 from api.backend import Backend, UsesBackend, require
 from api.explain.answers import PendingPage, PendingWorkload
 from api.kinds import collection_path
+from crds.job_kinds import is_its_job
 from crds.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD, Key
 from crds.quantity import format_units
 from simulator.forecast import date_of
@@ -89,7 +90,8 @@ async def _answer(
 
 
 def _item(position: int | None, record: Tracked, reason: Waiting) -> PendingWorkload:
-    owners = (each for each in record.workload.metadata.owner_references if each.controller)
+    listed = record.workload.metadata.owner_references
+    owners = (each for each in listed if is_its_job(each.kind, each.controller))
     return PendingWorkload(
         position=position,
         **record.key._asdict(),

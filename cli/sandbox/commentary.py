@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from cli.summaries import State, WorkloadSummary, summarize
+from controller.jobs.ownership import job_of
 from controller.stores.port import Change
 from crds.kinds import Body, Key
 
@@ -41,8 +42,7 @@ class Commentary:
 
 def _name_of(workload: Body) -> str:
     """The job's name, which is the one that its user knows. A group of pods lends its own to the Workload."""
-    key, owners = Key.of(workload), workload["metadata"].get("ownerReferences") or ()
-    owner = next((each for each in owners if each.get("controller")), None)
+    key, owner = Key.of(workload), job_of(workload)
     name = f"{owner['kind'].lower()}/{owner['name']}" if owner else f"workload/{key.name}"
     return name if key.namespace == "default" else f"{name} in {key.namespace}"
 

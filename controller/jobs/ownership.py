@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from controller.jobs.fields import annotations_of, labels_of
 from crds import labels
+from crds.job_kinds import is_its_job
 from crds.kinds import Body, Key, Kind
 
 _LONGEST_PREFIX = 247
@@ -59,6 +60,11 @@ def controller_of(body: Body) -> Body | None:
     return next(
         (each for each in body["metadata"].get("ownerReferences") or () if each.get("controller")), None
     )
+
+
+def job_of(workload: Body) -> Body | None:
+    owners = workload["metadata"].get("ownerReferences") or ()
+    return next((each for each in owners if is_its_job(each.get("kind"), each.get("controller"))), None)
 
 
 def is_of_kind(reference: Body, kind: Kind) -> bool:

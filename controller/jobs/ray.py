@@ -14,6 +14,7 @@ _HOST_INDEX_LABEL = "ray.io/replica-host-index"
 # What KubeRay gives the containers that it adds.
 _AUTOSCALER = {side: {"cpu": "500m", "memory": "512Mi"} for side in ("requests", "limits")}
 _SUBMITTER = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+_SIDECAR = {"name": "ray-job-submitter", "resources": _SUBMITTER}
 
 
 class RayClusterAdapter(JobAdapter):
@@ -51,7 +52,7 @@ class RayJobAdapter(JobAdapter):
         spec = job["spec"]
         if not (cluster := spec.get("rayClusterSpec")):
             return []
-        sidecars = [_submitter(cluster)] if spec.get("submissionMode") == "SidecarMode" else []
+        sidecars = [_SIDECAR] if spec.get("submissionMode") == "SidecarMode" else []
         roles = _cluster_roles(cluster, "spec.rayClusterSpec", sidecars)
         if template := _submitter_template(spec):
             roles.append(Role("submitter", template, 1, "spec.submitterPodTemplate"))
@@ -131,7 +132,7 @@ def _submitter_template(spec: Body) -> Body | None:
 
 def _submitter(cluster: Body) -> Body:
     image = next((each.get("image") for each in _containers(cluster["headGroupSpec"]["template"])), None)
-    return merged({"name": "ray-job-submitter", "resources": _SUBMITTER}, {"image": image})
+    return merged(_SIDECAR, {"image": image})
 
 
 def _containers(template: Body) -> list[Body]:

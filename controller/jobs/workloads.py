@@ -31,6 +31,7 @@ from crds.registry import parse_as
 from crds.workload import WorkloadSpec
 
 _TIME_LIMIT = "maximumExecutionTimeSeconds"
+_JOB_NAME = "batch.kubernetes.io/job-name"  # Kueue keeps this label in a Job's pod set.
 _PRIORITY = ("priority", "priorityClassRef")
 _CARRIED = (
     labels.ADMISSION_GATED_BY,
@@ -185,7 +186,7 @@ def _shapes(spec: Body) -> list[object]:
         (
             _demand(each),
             each.get("minCount"),
-            labels_of(each["template"]),
+            labels_of(each["template"]) | {_JOB_NAME: ""},
             annotations_of(each["template"]),
             each["template"].get("spec", {}).get("affinity") or {},
             each["template"].get("spec", {}).get("schedulingGates") or [],

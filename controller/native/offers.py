@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from controller.jobs.fields import annotations_of, labels_of
-from controller.jobs.ownership import controller_of
+from controller.jobs.ownership import job_of
 from controller.jobs.templates import reclaimable_counts
 from controller.native.policy import GroupPolicy
 from controller.native.versions import Version, group_name_of
@@ -59,7 +59,7 @@ def offer_for(version: Version, workload: Body, pods: Sequence[Body]) -> Offer |
         return None
     listed = list(policies)[:MOST_TEMPLATES]
     spec: Body = {"podGroupTemplates": [{"name": name, **policies[name]} for name in listed]}
-    if job := controller_of(workload):
+    if job := job_of(workload):
         reference = {"apiGroup": job["apiVersion"].rpartition("/")[0] or None, "kind": job["kind"]}
         spec["controllerRef"] = merged({"name": job["name"]}, reference)
     owners = [_reference(kinds.WORKLOAD, workload)]

@@ -39,6 +39,10 @@ from crds.merge_patch import difference, merged
 PARENT_KINDS = tuple(FRAMEWORK_OF)
 
 _GATES = (labels.ADMISSION_GATE, labels.TOPOLOGY_GATE)
+_PASSED_TO_PODS = {
+    DEPLOYMENT: (marks.MANAGED, labels.QUEUE_NAME, labels.PRIORITY_CLASS, labels.MAX_EXEC_TIME_SECONDS),
+    LEADER_WORKER_SET: (labels.QUEUE_NAME, labels.PRIORITY_CLASS),
+}
 _FIXED_ONCE_MANAGED = (marks.MANAGED, marks.GROUP_NAME)
 _FIXED_ONCE_STARTED = (labels.QUEUE_NAME, labels.POD_SET, labels.WORKLOAD)
 
@@ -87,13 +91,17 @@ def parent_defaults(kind: Kind, body: Body, around: Surroundings) -> Body:
         return {}
     queue = around.queue_for(body)
     metadata: Body = {"annotations": {marks.SUSPENDING_PARENT: FRAMEWORK_OF[kind]}}
-    if kind == DEPLOYMENT:  # Each of its pods is queued alone.
-        own = labels_of(body) | ({labels.QUEUE_NAME: queue} if queue else {})
-        passed = (labels.QUEUE_NAME, labels.PRIORITY_CLASS, labels.MAX_EXEC_TIME_SECONDS)
-        metadata["labels"] = {key: own[key] for key in passed if key in own}
+    # These are Kueue's marks too, so that neither rolls out a template that the other has marked.
+    own = labels_of(body) | {marks.MANAGED: "true"} | ({labels.QUEUE_NAME: queue} if queue else {})
+    if passed := {key: own[key] for key in _PASSED_TO_PODS.get(kind, ()) if key in own}:
+        metadata["labels"] = passed
+    if kind == LEADER_WORKER_SET:
+        metadata["annotations"][marks.GROUP_SERVING] = "true"
     wanted = merged(body, {"metadata": {"labels": {labels.QUEUE_NAME: queue}}}) if queue else body
-    for path in templates_of(kind, body):
+    for position, (path, template) in enumerate(templates_of(kind, body).items()):
         patch: Body = {"metadata": metadata}
+        if position and labels.POD_SET_GROUP_NAME not in annotations_of(template):  # Workers after a leader.
+            patch = merged(patch, {"metadata": {"annotations": {labels.POD_INDEX_OFFSET: "1"}}})
         for field in reversed(path.split(".")):
             patch = {field: patch}
         wanted = merged(wanted, patch)
@@ -138,6 +146,8 @@ def _seat(pod: Body, parent: str | None) -> Body:
         return {}
     part = "labels" if fits(LABEL_VALUE, seat.workload) else "annotations"
     marked = {"labels": {marks.GROUP_POD_INDEX: seat.index}, "annotations": {marks.GROUP_SERVING: "true"}}
+    if parent == FRAMEWORK_OF[LEADER_WORKER_SET]:  # Its group's name takes the parent's UID.
+        return {"metadata": marked}
     return {"metadata": merged(marked, {part: {marks.GROUP_NAME: seat.workload}})}
 
 
@@ -145,11 +155,17 @@ def _edit_problems(pod: Body, old: Body) -> Iterator[Problem]:
     fixed = _FIXED_ONCE_MANAGED + (() if marks.is_gated(old) else _FIXED_ONCE_STARTED)
     for read, field in ((labels_of, label_field), (annotations_of, annotation_field)):
         for key in fixed:
+            if key == marks.GROUP_NAME and key not in read(old) and _awaits_its_group(old):
+                continue
             if read(pod).get(key) != read(old).get(key):
                 yield Problem(field(key), "cannot change on this pod", "delete the pod and create another")
     was, now = (annotations_of(each).get(marks.RETRIABLE_IN_GROUP) for each in (old, pod))
     if was == "false" != now:
         yield Problem(annotation_field(marks.RETRIABLE_IN_GROUP), "cannot be taken back", 'leave it "false"')
+
+
+def _awaits_its_group(pod: Body) -> bool:
+    return marks.is_gated(pod) and any(gangs.seat(pod) for gangs in GANGS)
 
 
 def _own_problems(kind: Kind, parent: Body) -> list[Problem]:

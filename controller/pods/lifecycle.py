@@ -9,7 +9,6 @@ from admission import transitions
 from admission.conditions import EVICTED, FINISHED, QUOTA_RESERVED
 from controller.jobs import templates
 from controller.jobs.adapter import Edit
-from controller.jobs.fields import labels_of
 from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditWorkload, Notice
 from controller.pods import marks, status, workloads
 from controller.pods.group import Group, Seating
@@ -18,6 +17,7 @@ from controller.pods.steps import EditPod, Step, let_go, stop
 from crds import labels
 from crds.errors import InvalidInput, Problem
 from crds.kinds import POD, Body, Key
+from crds.merge_patch import difference, merged
 from crds.meta import ObjectMeta
 
 _FAILED_TO_START = "FailedToStart"
@@ -245,15 +245,15 @@ def _stop_started(group: Group, reason: str, message: str) -> list[Step]:
 
 
 def _adopt(group: Group) -> list[Step]:
-    """Give gated pods what the webhook would have."""
+    """Give gated pods what the webhook would have, and what it cannot know."""
     steps: list[Step] = []
     for pod in filter(marks.is_gated, group.live):
-        patch: Body = {}
-        if labels_of(pod).get(marks.MANAGED) != "true":
-            patch["labels"] = {marks.MANAGED: "true"}
+        wanted = merged(merged(pod["metadata"], group.plan.pod_marks), {"labels": {marks.MANAGED: "true"}})
+        if marks.group_name({"metadata": wanted}) == group.key.name and (role := group.pod_set_of(pod)):
+            wanted = merged(wanted, {"annotations": {marks.ROLE_HASH: role}})
         if not (marks.has_finalizer(pod) or marks.suspending_parent(pod) or group.plan.from_templates):
-            patch["finalizers"] = [*marks.finalizers_of(pod), marks.MANAGED]
-        if patch:
+            wanted["finalizers"] = [*marks.finalizers_of(pod), marks.MANAGED]
+        if patch := difference(pod["metadata"], wanted):
             steps.append(EditPod(pod, {"metadata": patch}))
     return steps
 

@@ -15,6 +15,7 @@ GROUP_POD_INDEX = "kueue.x-k8s.io/pod-group-pod-index"
 GROUP_POD_INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index-label"
 RETRIABLE_IN_GROUP = "kueue.x-k8s.io/retriable-in-group"
 IS_GROUP_WORKLOAD = "kueue.x-k8s.io/is-group-workload"
+OWNER_GVK = "kueue.x-k8s.io/job-owner-gvk"
 TERMINATION_TARGET = "TerminationTarget"
 
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from controller.follower import Followers
+from controller.jobs.adapter import Role
 from controller.jobs.ancestry import has_managed_ancestor
 from controller.jobs.fields import annotations_of, labels_of
-from controller.jobs.ownership import controller_of
+from controller.jobs.ownership import job_of
 from controller.jobs.surroundings import Surroundings
 from controller.pods import marks
 from controller.pods.defaulting import is_queued
-from controller.pods.parents import FRAMEWORK_OF, Gangs
+from controller.pods.parents import FRAMEWORK_OF, LEADER_WORKER_SET, STATEFUL_SET, Gangs
 from controller.pods.plain import MAIN
 from controller.pods.sources import LookAgain, Plan
 from controller.stores.port import Change, NotFound, Store
@@ -22,6 +23,7 @@ class ParentSource:
     def __init__(self, gangs: Gangs, store: Store, followers: Followers, around: Surroundings) -> None:
         self._gangs, self._kind, self._store, self._around = gangs, gangs.kind, store, around
         self._followers = followers
+        self._gvk = f"{self._kind.api_version}, Kind={self._kind.name}"
         self._parents: dict[Key, Body] = {}  # Only those that name a queue.
         self._parent_of: dict[Key, Key] = {}  # By Workload.
 
@@ -32,10 +34,13 @@ class ParentSource:
 
     def workload_of(self, pod: Body) -> str | None:
         seat = self._gangs.seat(pod)
-        if marks.suspending_parent(pod) == FRAMEWORK_OF[self._kind]:
-            # An orphan has no seat, and must still be stopped with its group.
-            return seat.workload if seat else marks.group_name(pod)
-        return seat.workload if seat and Key(Key.of(pod).namespace, seat.parent) in self._parents else None
+        parent = self._parents.get(Key(Key.of(pod).namespace, seat.parent)) if seat else None
+        if parent is None and marks.suspending_parent(pod) != FRAMEWORK_OF[self._kind]:
+            return None
+        # An orphan has no seat, and must still be stopped with its group.
+        if seat is None or (self._kind == LEADER_WORKER_SET and marks.group_name(pod)):
+            return marks.group_name(pod)
+        return ((parent and self._gangs.seat(pod, marks.uid_of(parent))) or seat).workload
 
     def pod_set_of(self, pod: Body) -> str | None:
         seat = self._gangs.seat(pod)
@@ -45,10 +50,10 @@ class ParentSource:
         return MAIN if [role.name for role in self._gangs.roles(parent)] == [MAIN] else seat.pod_set
 
     def owns(self, workload: Body) -> bool:
-        if owner := controller_of(workload):
+        if owner := job_of(workload):
             return (owner["apiVersion"], owner["kind"]) == (self._kind.api_version, self._kind.name)
         # Deleting the parent with --cascade=orphan strips the reference, and leaves the finalizer.
-        return annotations_of(workload).get(marks.SUSPENDING_PARENT) == FRAMEWORK_OF[self._kind]
+        return annotations_of(workload).get(marks.OWNER_GVK) == self._gvk
 
     async def plan(self, key: Key, pods: Sequence[Body], workload: Body | None) -> Plan | None:
         parent = self._parents[self._parent_of[key]] if key in self._parent_of else None
@@ -57,7 +62,10 @@ class ParentSource:
             if parent is None or not _may_own(parent, workload):
                 return None
             if key.name not in self._gangs.workload_names(parent, surge=bool(pods)):
-                return None
+                # A LeaderWorkerSet's pods that came before it are sorted anew once it is seen.
+                unseen = self._kind == LEADER_WORKER_SET and Key.of(parent) not in self._parents
+                early = unseen and workload is None and not any(map(marks.group_name, pods))
+                return Plan(parent, self._kind, from_templates=True) if early else None
         roles = self._gangs.roles(parent)
         queued = workload is not None or (
             is_queued(self._kind, parent, self._around)
@@ -67,15 +75,29 @@ class ParentSource:
             parent,
             self._kind,
             roles if queued else (),
-            annotations={marks.SUSPENDING_PARENT: FRAMEWORK_OF[self._kind]},
+            annotations={marks.OWNER_GVK: self._gvk, marks.IS_GROUP_WORKLOAD: "true"},
+            pod_marks=self._pod_marks(key, parent, roles) if queued and roles else {},
             serving=True,
             from_templates=True,
             on_hold=not roles,
         )
 
+    def _pod_marks(self, key: Key, parent: Body, roles: Sequence[Role]) -> Body:
+        """What Kueue knows a parent's pods by, so that it can take them over as they are."""
+        annotations = {
+            marks.GROUP_NAME: key.name,
+            labels.PREBUILT_WORKLOAD_NAME: key.name,
+            marks.GROUP_TOTAL_COUNT: str(sum(role.count for role in roles)),
+            marks.GROUP_SERVING: "true",
+        }
+        if self._kind == STATEFUL_SET:
+            annotations[marks.GROUP_FAST_ADMISSION] = "true"
+        queue = self._around.queue_for(parent)
+        return {"annotations": annotations} | ({"labels": {labels.QUEUE_NAME: queue}} if queue else {})
+
     async def _read_parent(self, key: Key, pods: Sequence[Body], workload: Body | None) -> Body | None:
         """A Workload or a pod can be seen before its parent. Only the store can say that there is none."""
-        owner = controller_of(workload) if workload else None
+        owner = job_of(workload) if workload else None
         seats = (seat.parent for seat in map(self._gangs.seat, pods) if seat)
         if name := owner["name"] if owner else next(seats, None):
             with suppress(NotFound):

@@ -47,6 +47,7 @@ class Seat:
 
     parent: str
     workload: str
+    """Made without the parent's UID, if the pod does not carry that."""
     pod_set: str
     index: str | None
 
@@ -57,7 +58,7 @@ class Gangs(Protocol):
     @property
     def kind(self) -> Kind: ...
 
-    def seat(self, pod: Body) -> Seat | None: ...
+    def seat(self, pod: Body, parent_uid: str = "") -> Seat | None: ...
 
     def workload_names(self, parent: Body, *, surge: bool = False) -> Iterator[str]:
         """With `surge`, also those that exist only during a rolling update."""
@@ -68,7 +69,7 @@ class Gangs(Protocol):
 class StatefulSets:
     kind = STATEFUL_SET
 
-    def seat(self, pod: Body) -> Seat | None:
+    def seat(self, pod: Body, parent_uid: str = "") -> Seat | None:
         owner = controller_of(pod)
         if owner is None or (owner["apiVersion"], owner["kind"]) != (self.kind.api_version, self.kind.name):
             return None
@@ -86,24 +87,22 @@ class StatefulSets:
 
 
 class LeaderWorkerSets:
-    """A pod does not carry its set's UID, so the names of the Workloads are made without it."""
-
     kind = LEADER_WORKER_SET
 
-    def seat(self, pod: Body) -> Seat | None:
+    def seat(self, pod: Body, parent_uid: str = "") -> Seat | None:
         own = labels_of(pod)
         index = own.get(labels.WORKER_INDEX)
         # A leader gets its group's index from another webhook, which may be called after Muster's.
         group = own.get(GROUP_INDEX) or (own.get(POD_INDEX) if index == "0" else None)
         if SET_NAME not in own or group is None:
             return None
-        name = self._workload_name(own[SET_NAME], group)
+        name = self._workload_name(own[SET_NAME], group, parent_uid)
         return Seat(own[SET_NAME], name, "leader" if index == "0" else "worker", index)
 
     def workload_names(self, parent: Body, *, surge: bool = False) -> Iterator[str]:
         replicas = min(parent["spec"].get("replicas", 1), MOST_REPLICAS)
         for index in range(replicas + (_surge(parent["spec"], replicas) if surge else 0)):
-            yield self._workload_name(parent["metadata"]["name"], str(index))
+            yield self._workload_name(parent["metadata"]["name"], str(index), parent["metadata"]["uid"])
 
     def roles(self, parent: Body) -> list[Role]:
         size = parent["spec"]["leaderWorkerTemplate"].get("size", 1)
@@ -118,8 +117,8 @@ class LeaderWorkerSets:
         ]
         return [role for role in roles if role.count]
 
-    def _workload_name(self, name: str, group: str) -> str:
-        return workload_name(self.kind, f"{name}-{group}", "")
+    def _workload_name(self, name: str, group: str, uid: str) -> str:
+        return workload_name(self.kind, f"{name}-{group}", uid)
 
 
 # A LeaderWorkerSet's pods belong to StatefulSets too, so it is asked first.

@@ -24,6 +24,8 @@ class Plan:
     """Empty while the group is not complete. A Workload that exists then keeps its pod sets."""
     min_counts: Mapping[str, int] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
+    pod_marks: Body = field(default_factory=dict)
+    """Labels and annotations for its gated pods, as a patch to their metadata."""
     problems: Sequence[Problem] = ()
     """What the user must put right. No Workload is made meanwhile."""
     serving: bool = False

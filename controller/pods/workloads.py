@@ -58,7 +58,10 @@ def new_workload(group: Group) -> Body:
         owners = references(group.live[: sum(role.count for role in plan.roles)])
         metadata |= {"finalizers": [labels.RESOURCE_IN_USE], "ownerReferences": owners}
     else:
-        metadata = merged(metadata, ownership(plan.kind, plan.subject))
+        owned = ownership(plan.kind, plan.subject)
+        if plan.from_templates:  # Kueue would stop pods whose Workload something else controls.
+            del owned["ownerReferences"][0]["controller"]
+        metadata = merged(metadata, owned)
     body = {"apiVersion": WORKLOAD.api_version, "kind": WORKLOAD.name, "metadata": metadata, "spec": spec}
     return merged(body, catch_up(group, body, spec, reserved=False))
 
@@ -81,7 +84,8 @@ def catch_up(group: Group, workload: Body, wanted: Body, *, reserved: bool) -> B
 
 def has_outgrown(seating: Seating, wanted: Body) -> bool:
     """Whether a parent needs a new admission. Fewer pods do not, nor a new image, label or annotation."""
-    current, held = seating.workload["spec"], seating.pod_sets
+    current = seating.workload["spec"]
+    held = {name: each for name, each in seating.pod_sets.items() if each["count"]}
     if current.get(_TIME_LIMIT) != wanted.get(_TIME_LIMIT) or len(held) != len(wanted["podSets"]):
         return True
     return not all(
@@ -94,10 +98,9 @@ def has_outgrown(seating: Seating, wanted: Body) -> bool:
 
 
 def _placing(pod_set: Body) -> object:
-    template = pod_set["template"]
+    """Without what only ranks the pods, of which Kueue records less."""
+    request = merged(pod_set.get("topologyRequest") or {}, {"podIndexLabel": None})
+    if not request.keys() & {"required", "preferred"}:
+        request.pop("podSetGroupName", None)
     fields = ("affinity", "runtimeClassName")
-    return (
-        pod_set.get("topologyRequest"),
-        annotations_of(template).get(labels.POD_INDEX_OFFSET),
-        [template["spec"].get(field) or None for field in fields],
-    )
+    return request, [pod_set["template"]["spec"].get(field) or None for field in fields]
