@@ -59,6 +59,8 @@ def _older(kind: str, newer: Body) -> Body:
         # Rules and printer columns name fields too.
         text = text.replace(new, old) if new else text
     version: Body = json.loads(text) | {"name": "v1beta1", "storage": False, "deprecated": True}
+    # The API server refuses the same ones in two versions whose schemas differ. Kueue's v1beta1 has none.
+    version.pop("selectableFields", None)
     schema = version["schema"]["openAPIV3Schema"]
     for section, old, new in RENAMED.get(kind, ()):
         if not new:
