@@ -1,5 +1,7 @@
 """Replaces a gang's failed nodes while its other pods stay where they are."""
 
+from collections.abc import Iterable
+
 from admission.grants import Grant, Spot
 from admission.reasons import NodeShortage
 from admission.siting import Spots, sites_of_grant
@@ -7,7 +9,7 @@ from admission.state import State
 from admission.tracked import Repair, Tracked
 from placement.answers import Placed
 from placement.cluster import Layer
-from placement.groups import groups_of, resources_of
+from placement.groups import PodGroup, groups_of, resources_of
 from placement.repair import repair
 
 
@@ -16,15 +18,11 @@ def review_damage(state: State, record: Tracked) -> None:
     if grant is None or queue is None or record.promised or not record.intact:
         return
     sites = sites_of_grant(state, queue, record.demand, grant)
-    if isinstance(sites, NodeShortage):
-        return
-    spots: Spots = {}
-    replaced: set[str] = set()
     placed = {each.name: each.spot for each in grant.pod_sets if each.spot and each.spot.by_host}
     live = state.pods.live_pods_of(record.key)
-    for site in sites:
-        groups = [group for group in groups_of(site.gang) if group.name in placed]
-        failed = {
+
+    def failed_under(groups: Iterable[PodGroup]) -> set[str]:
+        return {
             node
             for group in groups
             for node, _ in placed[group.name].pods
@@ -32,7 +30,18 @@ def review_damage(state: State, record: Tracked) -> None:
             if (how := state.books.cluster.has_failed(node, group.nodes))
             and (how == "gone" or not live[node])
         }
-        if not failed:
+
+    if isinstance(sites, NodeShortage):
+        # As when its flavor has left the queue. It would otherwise keep its quota on a dead node for ever.
+        if failed := failed_under(spot.group for spot in placed.values()):
+            record.repair = Repair(tuple(sorted(failed)), None, "its admission no longer matches its queue")
+            state.settle(record)
+        return
+    spots: Spots = {}
+    replaced: set[str] = set()
+    for site in sites:
+        groups = [group for group in groups_of(site.gang) if group.name in placed]
+        if not (failed := failed_under(groups)):
             continue
         replaced |= failed
         with state.books.supposing_on_nodes(_only_new(spots, grant), Layer.BOTH):

@@ -399,6 +399,14 @@ class TestFailedNodes:
         assert (rack_of(world, "gang"), world.evictions) == ({"r1"}, {"gang": 1})
         assert world.workload("gang").status.scheduling_stats.evictions[0].reason == "NodeFailures"
 
+    def test_it_is_evicted_if_its_flavor_has_left_its_queue(self):
+        world, before = self.running(3, count=2)
+        world.create(flavor("a100"))
+        world.patch("ClusterQueue", "q", {"spec": queue("q", {"a100": {"gpu": 8}})[0]["spec"]})
+        assert world.admitted == ["gang"]
+        world.delete("Node", before[0])
+        assert (world.admitted, world.condition("gang", "Evicted").reason) == ([], "NodeFailures")
+
     def test_a_node_out_of_contact_is_replaced_only_once_its_pod_is_gone(self):
         world, before = self.running(3, count=2)
         world.create(pod("rank-0", before[0], "gang", gpu=8))
