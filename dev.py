@@ -59,7 +59,7 @@ def lock() -> None:
     resolve = ("pip", "compile", "pyproject.toml", "--quiet", "--universal", "--python-version=3.11")
     options = ("--generate-hashes", "--no-header", "--no-annotate", "--group=build")
     run("uv", *resolve, *options, "--group=dev", "-o", "locks/dev.txt")
-    run("uv", *resolve, *options, "--constraint=locks/dev.txt", "-o", "locks/runtime.txt")
+    run("uv", *resolve, *options, "--extra=postgres", "--constraint=locks/dev.txt", "-o", "locks/runtime.txt")
 
 
 def main() -> None:

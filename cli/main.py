@@ -18,6 +18,7 @@ from cli.simulate import simulate
 from cli.submit import submit
 from cli.terminal import complain
 from cli.top import top
+from cli.uninstall import uninstall
 from cli.usage import usage
 from cli.validate import validate
 
@@ -31,6 +32,7 @@ _LOCAL: list[Command] = [
     running.crds,
     backup,
     restore,
+    uninstall,
     simulate,
     validate,
 ]

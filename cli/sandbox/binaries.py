@@ -4,7 +4,7 @@ import asyncio
 import os
 import platform
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -45,30 +45,40 @@ def control_plane_binaries(cache: Path, progress: Progress = unreported) -> Path
                 "add them, or unset it to have them installed"
             )
         return Path(assets).absolute()
-    prefix = cache.absolute() / f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"
+    name = f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"
+    try:
+        return installed(cache, name, PACKAGES, progress) / "bin"
+    except UnsupportedPlatform as error:
+        raise UnsupportedPlatform(
+            f"{error}; {_WAY_OUT}, or use `muster demo` and `muster serve`, which need no cluster"
+        ) from error
+    except PlaneError as error:
+        raise PlaneError(f"{error}\nTry again, or {_WAY_OUT}") from error
+
+
+def installed(cache: Path, name: str, packages: Sequence[str], progress: Progress = unreported) -> Path:
+    """The folder `name` in `cache`, into which these packages of conda-forge are installed once."""
+    prefix = cache.absolute() / name
     complete = prefix / ".complete"
     cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / "control-plane.lock"):
+    with FileLock(cache / f"{name}.lock"):
         if not complete.exists():
-            progress(f"Installing Kubernetes {KUBERNETES_VERSION} and etcd into {cache}, once")
-            downloads = cache / "control-plane-downloads"
+            progress(f"Installing {name} into {cache}, once")
+            downloads = cache / f"{name}-downloads"
             try:
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(prefix, downloads, progress))
+                asyncio.run(_install(packages, prefix, downloads, progress))
                 complete.touch()
             finally:
                 shutil.rmtree(downloads, ignore_errors=True)
                 if not complete.exists():
                     shutil.rmtree(prefix, ignore_errors=True)
-    return prefix / "bin"
+    return prefix
 
 
-async def _install(prefix: Path, downloads: Path, progress: Progress) -> None:
+async def _install(packages: Sequence[str], prefix: Path, downloads: Path, progress: Progress) -> None:
     system, machine = platform.system(), platform.machine()
-    unsupported = UnsupportedPlatform(
-        f"Kubernetes {KUBERNETES_VERSION} cannot be installed for {system} on {machine}; {_WAY_OUT}, "
-        "or use `muster demo` and `muster serve`, which need no cluster"
-    )
+    unsupported = UnsupportedPlatform(f"{prefix.name} cannot be installed for {system} on {machine}")
     if find_spec("rattler") is None:
         raise unsupported
     import rattler
@@ -77,7 +87,7 @@ async def _install(prefix: Path, downloads: Path, progress: Progress) -> None:
     try:
         records = await rattler.solve(
             ["conda-forge"],
-            PACKAGES,
+            packages,
             gateway=rattler.Gateway(cache_dir=downloads / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -87,6 +97,4 @@ async def _install(prefix: Path, downloads: Path, progress: Progress) -> None:
         # The packages are known to exist for Linux on x86-64, so there the fault is another.
         if isinstance(error, SolverError) and (system, machine) != ("Linux", "x86_64"):
             raise unsupported from error
-        raise PlaneError(
-            f"could not install the control plane from conda-forge: {error}\nTry again, or {_WAY_OUT}"
-        ) from error
+        raise PlaneError(f"could not install {prefix.name} from conda-forge: {error}") from error

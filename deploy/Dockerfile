@@ -1,0 +1,19 @@
+# From the checkout's root: docker build --file deploy/Dockerfile --tag REGISTRY/muster:0.1.0 .
+ARG PYTHON_IMAGE=python:3.11-slim
+
+FROM ${PYTHON_IMAGE} AS build
+WORKDIR /source
+COPY locks/runtime.txt locks/
+RUN python -m venv /opt/muster \
+    && /opt/muster/bin/pip install --no-cache-dir --no-deps --require-hashes -r locks/runtime.txt
+COPY . .
+RUN /opt/muster/bin/pip install --no-cache-dir --no-deps --no-build-isolation .
+
+FROM ${PYTHON_IMAGE}
+COPY --from=build /opt/muster /opt/muster
+RUN install -d -o 65532 -g 65532 /var/lib/muster
+ENV PATH=/opt/muster/bin:$PATH XDG_STATE_HOME=/var/lib/muster PYTHONUNBUFFERED=1
+# A number, so that the kubelet can tell that it is not root.
+USER 65532:65532
+ENTRYPOINT ["muster"]
+CMD ["--help"]

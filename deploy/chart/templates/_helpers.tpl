@@ -1,0 +1,101 @@
+{{/* Names are fixed, since a cluster has one admission controller. */}}
+
+{{- define "muster.labels" -}}
+app.kubernetes.io/name: muster
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "muster.selector" -}}
+app.kubernetes.io/name: muster
+app.kubernetes.io/component: controller
+{{- end }}
+
+{{- define "muster.subjects" -}}
+subjects:
+- {kind: ServiceAccount, name: muster, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
+
+{{/* What is on, once the switches that depend on each other are settled. Read it with fromYaml. */}}
+{{- define "muster.features" -}}
+{{- $writes := not .Values.shadow }}
+{{- $webhooks := and $writes .Values.webhooks.enabled }}
+writes: {{ $writes }}
+api: {{ and $writes .Values.api.enabled }}
+webhooks: {{ $webhooks }}
+certManager: {{ and $webhooks .Values.webhooks.certManager }}
+ownCertificate: {{ and $webhooks (not .Values.webhooks.certManager) }}
+v1beta1: {{ and $webhooks .Values.webhooks.v1beta1 }}
+visibility: {{ and $webhooks .Values.webhooks.visibility (dig "featureGates" "VisibilityOnDemand" true .Values.config) }}
+replicas: {{ ternary (int .Values.replicas) (min 1 .Values.replicas) $writes }}
+{{- end }}
+
+{{/* The kinds of `integrations.frameworks`, under `enabled` and `disabled`. Read it with fromYaml. */}}
+{{- define "muster.frameworks" -}}
+{{- $known := (.Files.Get "generated/kinds.yaml" | fromYaml).frameworks }}
+{{- $named := dig "integrations" "frameworks" (keys $known) .Values.config }}
+{{- $sorted := dict "enabled" list "disabled" list }}
+{{- range $name, $kind := $known }}
+{{- $side := ternary "enabled" "disabled" (has $name $named) }}
+{{- $_ := set $sorted $side (append (get $sorted $side) $kind) }}
+{{- end }}
+{{- toYaml $sorted }}
+{{- end }}
+
+{{- define "muster.leaseName" -}}
+{{ dig "leaderElection" "resourceName" (.Files.Get "generated/kinds.yaml" | fromYaml).lease .Values.config }}
+{{- end }}
+
+{{- define "muster.leaseNamespace" -}}
+{{ dig "leaderElection" "resourceNamespace" "" .Values.config | default .Release.Namespace }}
+{{- end }}
+
+{{- define "muster.injectCa" -}}
+cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/muster-webhook
+{{- end }}
+
+{{/* The fields that the controller's pod and the uninstaller's have in common. */}}
+{{- define "muster.pod" -}}
+securityContext:
+  {{- toYaml .Values.podSecurityContext | nindent 2 }}
+priorityClassName: {{ .Values.priorityClassName | default "muster-controller" | quote }}
+# A Service named muster-... would otherwise set variables that look like Muster's settings.
+enableServiceLinks: false
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+{{- range . }}
+- name: {{ quote . }}
+{{- end }}
+{{- end }}
+{{- range $field := list "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $field }}
+{{ $field }}:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "muster.container" -}}
+{{- $fix := "image.repository is required: build deploy/Dockerfile, push it, and name it with --set image.repository=REGISTRY/muster" -}}
+image: {{ printf "%s:%s" (required $fix .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+resources:
+  {{- toYaml .Values.resources | nindent 2 }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{- define "muster.mounts" -}}
+- {name: config, mountPath: /etc/muster/config, readOnly: true}
+- {name: state, mountPath: /var/lib/muster}
+- {name: tmp, mountPath: /tmp}
+{{- end }}
+
+{{- define "muster.volumes" -}}
+- {name: config, configMap: {name: muster}}
+- {name: state, emptyDir: {}}
+- {name: tmp, emptyDir: {}}
+{{- end }}

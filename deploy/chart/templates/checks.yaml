@@ -1,0 +1,23 @@
+{{- $on := include "muster.features" . | fromYaml }}
+{{- range $field := list "namespace" "health" "webhook" "internalCertManagement" }}
+{{- if hasKey $.Values.config $field }}
+{{- fail (printf "config.%s is set by the chart; remove it from your values" $field) }}
+{{- end }}
+{{- end }}
+{{- if not (dig "leaderElection" "leaderElect" true .Values.config) }}
+{{- fail "config.leaderElection.leaderElect is false, so two pods would give out the same quota, if only during an upgrade; remove it" }}
+{{- end }}
+{{- if and $on.api (eq (empty .Values.api.tlsSecretName) (not .Values.api.insecure)) }}
+{{- fail "api.enabled needs either api.tlsSecretName, or api.insecure=true if a proxy in front of Muster does the encrypting" }}
+{{- end }}
+{{- if and $on.api (gt (int $on.replicas) 1) (not .Values.database.secretName) }}
+{{- fail "api.enabled with several replicas needs database.secretName, or each would answer from its own usage ledger and audit log; set it, or replicas=1" }}
+{{- end }}
+{{- if and .Values.monitoring.alerts (not .Values.monitoring.serviceMonitor) }}
+{{- fail "monitoring.alerts needs monitoring.serviceMonitor=true, whose labels the rules rely on" }}
+{{- end }}
+{{- range $label, $_ := include "muster.selector" . | fromYaml }}
+{{- if hasKey $.Values.podLabels $label }}
+{{- fail (printf "podLabels.%s is set by the chart; remove it from your values" $label) }}
+{{- end }}
+{{- end }}

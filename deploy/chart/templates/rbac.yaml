@@ -1,0 +1,139 @@
+{{- $on := include "muster.features" . | fromYaml }}
+{{- $kinds := .Files.Get "generated/kinds.yaml" | fromYaml }}
+{{- $frameworks := (include "muster.frameworks" . | fromYaml).enabled }}
+{{- $deletesJobs := dig "objectRetentionPolicies" "workloads" "afterDeactivatedByKueue" nil .Values.config | kindIs "invalid" | not }}
+{{- $leases := list $kinds.lease (include "muster.leaseName" .) | uniq | join ", " }}
+{{- $read := "[get, list, watch]" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-controller
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+rules:
+# What decisions are made from.
+{{- range $group, $plurals := $kinds.followed }}
+- {apiGroups: [{{ quote $group }}], resources: [{{ join ", " $plurals }}], verbs: {{ $read }}}
+{{- end }}
+# Whether Kueue, or another Muster, leads.
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $leases }}], verbs: [list, watch]}
+{{- if $on.writes }}
+# Workloads, and the statuses and finalizers of queues.
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, patch, delete]}
+- {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, resourceflavors, topologies, admissionchecks], verbs: [patch]}
+- apiGroups: [kueue.x-k8s.io]
+  resources: [workloads/status, clusterqueues/status, localqueues/status, cohorts/status, admissionchecks/status]
+  verbs: [patch]
+- {apiGroups: [muster.dev], resources: [queuepolicies/status], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+# Releasing and stopping pods. A Workload can block its owner's deletion only with `update` on its finalizers.
+- {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+# The enabled frameworks.
+{{- range $kind := $frameworks }}
+{{- if .owns }}
+{{- $verbs := compact (list "get" "list" "watch" (ternary "patch" "" .suspends) (ternary "delete" "" $deletesJobs)) }}
+- {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [{{ join ", " $verbs }}]}
+- {apiGroups: [{{ .group }}], resources: [{{ .plural }}/finalizers], verbs: [update]}
+{{- end }}
+{{- if eq .group "batch" }}
+- {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
+{{- end }}
+{{- end }}
+# Whether a job or a pod descends from a job that is queued already.
+- {apiGroups: [apps], resources: [replicasets, deployments, statefulsets, daemonsets], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
+# Kubernetes' own Workload API.
+- {apiGroups: [scheduling.k8s.io], resources: [workloads, podgroups], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [get, list, watch{{ if $deletesJobs }}, delete{{ end }}]}
+- {apiGroups: [scheduling.k8s.io], resources: [podgroups/finalizers, compositepodgroups/finalizers], verbs: [update]}
+# Asking an autoscaler for nodes.
+- {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
+- {apiGroups: [""], resources: [podtemplates], verbs: [create, delete]}
+{{- end }}
+{{- if $on.api }}
+# The REST API: what callers may read, whatever is enabled, and the end of a grant. Their changes go with their own tokens.
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [""], resources: [events], verbs: {{ $read }}}
+{{- range $group, $plurals := $kinds.jobs }}
+- {apiGroups: [{{ $group }}], resources: [{{ join ", " $plurals }}], verbs: {{ $read }}}
+{{- end }}
+- {apiGroups: [kueue.x-k8s.io], resources: [cohorts], verbs: [patch]}
+{{- end }}
+{{- if or $on.api $on.visibility }}
+# What a caller may do.
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- end }}
+{{- if $on.ownCertificate }}
+# Publishing the webhooks' CA.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  verbs: [list, watch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [muster]
+  verbs: [patch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [{{ join ", " $kinds.converted }}]
+  verbs: [get{{ if $on.v1beta1 }}, patch{{ end }}]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  resourceNames: [{{ join ", " $kinds.apiServices }}]
+  verbs: [get{{ if $on.visibility }}, patch{{ end }}]
+{{- end }}
+{{- with and $on.writes .Values.extraRules }}
+{{ toYaml . }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-controller
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-controller}
+{{ include "muster.subjects" . }}
+
+{{- /* `create` cannot be limited to a name. */}}
+{{- define "muster.roleForOne" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .role }}
+  namespace: {{ quote .namespace }}
+  labels:
+    {{- include "muster.labels" .root | nindent 4 }}
+rules:
+- {apiGroups: [{{ quote .group }}], resources: [{{ .plural }}], verbs: [create]}
+- {apiGroups: [{{ quote .group }}], resources: [{{ .plural }}], resourceNames: [{{ quote .name }}], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ .role }}
+  namespace: {{ quote .namespace }}
+  labels:
+    {{- include "muster.labels" .root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .role }}}
+{{ include "muster.subjects" .root }}
+{{- end }}
+
+{{- if $on.writes }}
+{{- include "muster.roleForOne" (dict "root" . "role" "muster-lease" "namespace" (include "muster.leaseNamespace" .)
+  "group" "coordination.k8s.io" "plural" "leases" "name" (include "muster.leaseName" .)) }}
+{{- end }}
+{{- if $on.ownCertificate }}
+{{- include "muster.roleForOne" (dict "root" . "role" "muster-certificate" "namespace" .Release.Namespace
+  "group" "" "plural" "secrets" "name" "muster-webhook-certificate") }}
+{{- end }}

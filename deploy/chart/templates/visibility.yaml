@@ -1,0 +1,34 @@
+{{- $on := include "muster.features" . | fromYaml }}
+{{- if $on.visibility }}
+{{- range (.Files.Get "generated/kinds.yaml" | fromYaml).apiServices }}
+{{- $parts := splitn "." 2 . }}
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata:
+  name: {{ . }}
+  labels:
+    {{- include "muster.labels" $ | nindent 4 }}
+  {{- if $on.certManager }}
+  annotations:
+    {{- include "muster.injectCa" $ | nindent 4 }}
+  {{- end }}
+spec:
+  group: {{ $parts._1 }}
+  version: {{ $parts._0 }}
+  groupPriorityMinimum: 100
+  versionPriority: 100
+  service: {namespace: {{ $.Release.Namespace | quote }}, name: muster-webhook}
+{{- end }}
+---
+# To learn which client certificate is the API server's.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-authentication-reader
+  namespace: kube-system
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+{{ include "muster.subjects" . }}
+{{- end }}

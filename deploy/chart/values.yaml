@@ -1,0 +1,101 @@
+# docs/operations.md explains the choices.
+
+image:
+  # Required. No image is published: build deploy/Dockerfile, and push it to a registry of yours.
+  repository: ""
+  # The chart's appVersion if empty. It may end in @sha256:DIGEST.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# One decides. The others stand by, and serve the webhooks and the API.
+replicas: 2
+
+# Run one read-only replica beside Kueue, with no webhooks, no API, no roles for users and none of Kueue's CRDs.
+shadow: false
+
+# The fields of Kueue's Configuration, but for namespace, health, webhook and internalCertManagement.
+config: {}
+
+database:
+  # A Secret that holds postgresql://USER:PASSWORD@HOST/NAME. Without one, admission works in full,
+  # but each pod keeps the usage that it saw as leader, and that history is lost with the pod.
+  secretName: ""
+  secretKey: url
+  retentionDays: 400
+
+# The REST API and the dashboard, behind the Service muster-api.
+api:
+  enabled: false
+  # "::" on an IPv6 cluster.
+  host: 0.0.0.0
+  # A kubernetes.io/tls Secret. It is read when a pod starts.
+  tlsSecretName: ""
+  # Plain HTTP, for use behind a proxy that encrypts.
+  insecure: false
+
+webhooks:
+  enabled: true
+  # Let cert-manager make the certificate, instead of Muster.
+  certManager: false
+  # Serve kueue.x-k8s.io/v1beta1 on the CRDs that this chart installs.
+  v1beta1: true
+  # Register visibility.kueue.x-k8s.io. While no replica is ready, no namespace finishes its deletion.
+  visibility: true
+
+# They are upgraded with the release, and never deleted with it.
+crds:
+  # Those of kueue.x-k8s.io. Turn it off where Kueue's own are installed.
+  kueue: true
+  # Those of muster.dev.
+  muster: true
+
+# The ClusterRoles for administrators, submitters and viewers.
+roles:
+  create: true
+  # Let `view` see a namespace's Workloads and queues, and `edit` and `admin` submit to them.
+  aggregate: true
+
+# Both need the Prometheus operator's CRDs.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  # Those by which your Prometheus selects them.
+  labels: {}
+
+uninstall:
+  # Leave the finalizers for Kueue, which uses the same ones.
+  keepFinalizers: false
+
+# text or json.
+logFormat: json
+
+# Memory grows with the Workloads, pods and nodes of the cluster, so there is no limit by default.
+resources:
+  requests:
+    cpu: 500m
+    memory: 512Mi
+
+# If empty, the chart makes the class muster-controller, with the highest value that is not the system's.
+priorityClassName: ""
+
+# Set runAsUser and runAsGroup to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+# For such things as the database's CA.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+# More rules for the controller's ClusterRole, such as `get` on a kind that stands between a job and its pods.
+extraRules: []
