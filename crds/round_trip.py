@@ -1,6 +1,6 @@
 """Conversion for the API server, which drops every field that the new version lacks.
 
-What only v1beta2 has travels in an annotation, so that a v1beta1 client's write does not erase it.
+What only one version can say travels in an annotation, so that a write in the other does not erase it.
 """
 
 import json
@@ -18,6 +18,7 @@ from crds.workload import PreemptionGate
 from crds.workload_status import PreemptionGateState
 
 NEWER_FIELDS = f"{MUSTER_GROUP}/v1beta2-fields"
+LISTED_CHECKS = f"{MUSTER_GROUP}/v1beta1-admission-checks"
 SLICE_LAYERS = "podsetSliceRequiredTopologyConstraints"
 
 
@@ -48,14 +49,28 @@ _ONLY_IN_V1BETA2 = {"spec": ("concurrentAdmissionPolicy", "preemptionGates"), "s
 def convert_without_loss(body: Body, api_version: str) -> None:
     """Change a body of the other version in place."""
     if api_version == V1BETA2:
-        spec = part_of(body, "spec")
-        # Applied a second time, a manifest's list lands beside the strategy that it became the first time.
-        if spec.get("admissionChecks"):
-            spec.pop("admissionChecksStrategy", None)
+        _note_listed_checks(body)
         _unpack(body)
     else:
+        _list_checks_again(body)
         _pack(body)
     convert(body, api_version)
+
+
+def _note_listed_checks(queue: Body) -> None:
+    if (spec := part_of(queue, "spec")).get("admissionChecks"):
+        # Applied to a queue that Kueue stored, the list lands beside the strategy that it once became.
+        spec.pop("admissionChecksStrategy", None)
+        _annotate(queue, LISTED_CHECKS, "true")
+
+
+def _list_checks_again(queue: Body) -> None:
+    """Unless the list reads back as a list, an apply that changes or removes it does nothing."""
+    rules = part_of(queue, "spec", "admissionChecksStrategy").get("admissionChecks")
+    is_plain = isinstance(rules, list) and all(part_of(each).keys() == {"name"} for each in rules)
+    if rules and is_plain and _take_annotation(queue, LISTED_CHECKS):
+        del queue["spec"]["admissionChecksStrategy"]
+        queue["spec"]["admissionChecks"] = [each["name"] for each in rules]
 
 
 def _pack(body: Body) -> None:
@@ -66,13 +81,13 @@ def _pack(body: Body) -> None:
     }
     if pod_sets := {name: taken for name, each in _requests(body) if (taken := _take(each, SLICE_LAYERS))}:
         carried["podSets"] = pod_sets
-    _take_annotation(body)
+    _take_annotation(body, NEWER_FIELDS)
     if carried:
-        body["metadata"].setdefault("annotations", {})[NEWER_FIELDS] = json.dumps(carried, sort_keys=True)
+        _annotate(body, NEWER_FIELDS, json.dumps(carried, sort_keys=True))
 
 
 def _unpack(body: Body) -> None:
-    if (text := _take_annotation(body)) is None:
+    if (text := _take_annotation(body, NEWER_FIELDS)) is None:
         return
     with suppress(ValueError):
         carried = _Carried.model_validate_json(text).to_body()
@@ -83,9 +98,13 @@ def _unpack(body: Body) -> None:
             request |= part_of(carried, "podSets", name)
 
 
-def _take_annotation(body: Body) -> str | None:
+def _annotate(body: Body, name: str, text: str) -> None:
+    body["metadata"]["annotations"] = part_of(body, "metadata", "annotations") | {name: text}
+
+
+def _take_annotation(body: Body, name: str) -> str | None:
     annotations = part_of(body, "metadata", "annotations")
-    text: str | None = annotations.pop(NEWER_FIELDS, None)
+    text: str | None = annotations.pop(name, None)
     if text is not None and not annotations:
         del body["metadata"]["annotations"]
     return text

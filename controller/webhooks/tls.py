@@ -53,9 +53,10 @@ class ServingTls:
             file.write_bytes(certificate + b"\n" + key)
             # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
             context.load_cert_chain(file, password="")
+        # The first context decides whether a certificate is asked for, before `_choose` can replace it.
+        asking = ssl.CERT_OPTIONAL if client_authorities else ssl.CERT_NONE
+        self.context.verify_mode = context.verify_mode = asking
         self._current, self._pair = context, (certificate, key)
-        # A connection takes its CAs from the context that `_choose` gives it, but this from the first.
-        self.context.verify_mode = ssl.CERT_OPTIONAL if client_authorities else ssl.CERT_NONE
         self.ready.set()
 
     def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _context: object) -> None:
