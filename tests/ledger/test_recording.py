@@ -2,15 +2,13 @@
 
 import asyncio
 import random
+import threading
 from collections import Counter
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 
 import psycopg
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.runtime.migration import MigrationContext
-from sqlalchemy import insert, select
 
 from controller.core import Controller
 from controller.events import EventRecorder
@@ -18,6 +16,7 @@ from controller.follower import Followers
 from controller.jobs.batch_job import BatchJobAdapter
 from controller.jobs.reconciler import JobReconciler
 from controller.pods.reconciler import PodReconciler
+from controller.recording import backlog
 from controller.recording import recorder as recording
 from controller.recording.witness import Witness
 from controller.stores.port import Change
@@ -27,30 +26,24 @@ from crds.kinds import JOB, WORKLOAD, Key
 from crds.labels import RESOURCE_IN_USE
 from crds.merge_patch import merged
 from crds.meta import format_time
-from ledger import tables
 from ledger.database import UnusableDatabase
 from ledger.location import Location
 from ledger.usage import open_ledger
 from ledger.writer import Batch, LedgerWriter
-from migrations.upgrade import upgrade
 from tests.support.builders import GPU, flavor, queue, workload
 from tests.support.jobs import holds, job
 from tests.support.live import Live
 from tests.support.pods import Pods, pod
 from tests.support.postgres import PASSWORD, postgres  # noqa: F401
+from tests.support.stored import database  # noqa: F401
 from tests.support.timeline import Timeline
 from tests.support.waiting import eventually_async
 from tests.support.world import START
 
+# ruff: noqa: F811
+
 T0, DAY = int(START), 86400
 QUEUES = [*queue("a", 8, "c", "LowerPriority", "Any"), *queue("b", 8, "c", "LowerPriority", "Any")]
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def database(request, tmp_path):
-    if request.param == "sqlite":
-        return str(tmp_path / "new" / "ledger.db")
-    return request.getfixturevalue("postgres").new_database()
 
 
 def runs_in(database):
@@ -253,24 +246,6 @@ def test_ended_runs_expire_and_do_not_come_back(database):
         assert [run.name for run in runs_in(database)] == ["open", "recent"]
 
 
-def test_the_first_revision_is_upgraded_with_its_data(database):
-    location, row = Location(database), ("workloads", "team", "train", "uid", "{}")
-    if location.file:
-        location.file.parent.mkdir()
-    engine = location.engine(writes=True)
-    with engine.begin() as connection:
-        upgrade(connection, "0001")
-        connection.execute(insert(tables.objects).values(row))
-    with pytest.raises(UnusableDatabase, match="holds no ledger"):
-        runs_in(database)
-    Scribe(database, listed=[state()])
-    assert len(runs_in(database)) == 1
-    with engine.begin() as connection:
-        assert connection.execute(select(tables.objects)).all() == [row]
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
-    engine.dispose()
-
-
 @asynccontextmanager
 async def recorded_cluster(folder, database):
     async with open_sql(folder) as store:
@@ -326,7 +301,7 @@ async def all_gone(store):
     return not await workloads(store)
 
 
-async def test_admission_goes_on_and_usage_is_kept_while_postgres_is_down(postgres, tmp_path, caplog):  # noqa: F811
+async def test_admission_goes_on_and_usage_is_kept_while_postgres_is_down(postgres, tmp_path, caplog):
     database = postgres.new_database()
     postgres.stop()
     async with recorded_cluster(tmp_path, database) as store:
@@ -344,7 +319,7 @@ async def test_admission_goes_on_and_usage_is_kept_while_postgres_is_down(postgr
     assert PASSWORD not in caplog.text
 
 
-async def test_a_database_that_hangs_keeps_a_finalizer_only_so_long(postgres, tmp_path, monkeypatch):  # noqa: F811
+async def test_a_database_that_hangs_keeps_a_finalizer_only_so_long(postgres, tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "FINALIZER_SECONDS", 0.3)
     database = postgres.new_database()
     Scribe(database)
@@ -355,6 +330,44 @@ async def test_a_database_that_hangs_keeps_a_finalizer_only_so_long(postgres, tm
             await eventually_async(lambda: all_gone(store))
             blocker.rollback()
             await eventually_async(lambda: [run.outcome for run in runs_in(database)] == ["Finished"])
+
+
+async def test_changes_beyond_the_bound_are_counted_and_made_up_for(database, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(backlog, "MOST_UNWRITTEN", 2)
+    async with open_sql(tmp_path / "objects") as store:
+        followers, writer, answering = Followers(store), LedgerWriter(Location(database)), threading.Event()
+        write, writer.write = writer.write, lambda batch: answering.wait() and write(batch)
+        recorder = recording.Recorder(followers, writer)
+
+        async def show(name, **conditions):
+            status = {"status": state(**conditions)["status"]}
+            await store.patch(WORKLOAD, Key("team", name), status, version=None, status=True)
+
+        await Live(store).create(*(workload(name, "a", count=4, gpu=2) for name in "abcde"))
+        tasks = [asyncio.create_task(part.run()) for part in (followers, recorder)]
+        answering.set()
+        await show("a")
+        await show("b")
+        await eventually_async(lambda: is_written(recorder, database, 2))
+        answering.clear()
+        await show("a", Finished=(9, "Succeeded"))
+        await store.delete(WORKLOAD, Key("team", "b"))
+        for name in "cde":
+            await show(name)
+        await eventually_async(lambda: (recorder.backlog, recorder.lost) == (2, 3))
+        answering.set()
+        await eventually_async(lambda: is_written(recorder, database, 5))
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    outcomes = {run.name: run.outcome for run in runs_in(database)}
+    assert outcomes == {"a": "Finished", "b": "Deleted", "c": None, "d": None, "e": None}
+    assert caplog.text.count("are being dropped") == 1
+
+
+def is_written(recorder, database, count):
+    with suppress(UnusableDatabase):
+        return len(runs_in(database)) == count and not recorder.backlog
 
 
 async def test_a_pods_workload_keeps_its_finalizer_until_its_run_is_written(tmp_path):

@@ -32,7 +32,7 @@ _AS_USER = (
 
 class Postgres:
     def __init__(self, programs, folder):
-        self._programs, self._folder, self._port, self._names = programs, folder, free_port(), count()
+        self.programs, self._folder, self._port, self._names = programs, folder, free_port(), count()
         (folder / "password").write_text(PASSWORD)
         (folder / "password").chmod(0o644)
         options = [
@@ -87,7 +87,7 @@ class Postgres:
 
     def _spawn(self, program, *options):
         with (self._folder / "log").open("ab") as log:
-            command = [self._programs / program, "-D", "data", *options]
+            command = [self.programs / program, "-D", "data", *options]
             return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **_AS_USER)
 
 

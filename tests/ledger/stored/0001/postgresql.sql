@@ -1,0 +1,10 @@
+CREATE TABLE public.alembic_version ( version_num character varying(32) NOT NULL );
+CREATE TABLE public.counters ( name character varying NOT NULL, value bigint NOT NULL );
+CREATE TABLE public.objects ( resource character varying NOT NULL, namespace character varying NOT NULL, name character varying NOT NULL, uid character varying NOT NULL, body text NOT NULL );
+CREATE TABLE public.ownerships ( dependent_uid character varying NOT NULL, owner_uid character varying NOT NULL );
+ALTER TABLE ONLY public.alembic_version ADD CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num);
+ALTER TABLE ONLY public.counters ADD CONSTRAINT pk_counters PRIMARY KEY (name);
+ALTER TABLE ONLY public.objects ADD CONSTRAINT pk_objects PRIMARY KEY (resource, namespace, name);
+ALTER TABLE ONLY public.ownerships ADD CONSTRAINT pk_ownerships PRIMARY KEY (dependent_uid, owner_uid);
+CREATE UNIQUE INDEX ix_objects_uid ON public.objects USING btree (uid);
+CREATE INDEX ix_ownerships_owner_uid ON public.ownerships USING btree (owner_uid);

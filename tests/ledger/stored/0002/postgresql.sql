@@ -1,0 +1,13 @@
+CREATE TABLE public.alembic_version ( version_num character varying(32) NOT NULL );
+CREATE TABLE public.counters ( name character varying NOT NULL, value bigint NOT NULL );
+CREATE TABLE public.objects ( resource character varying NOT NULL, namespace character varying NOT NULL, name character varying NOT NULL, uid character varying NOT NULL, body text NOT NULL );
+CREATE TABLE public.ownerships ( dependent_uid character varying NOT NULL, owner_uid character varying NOT NULL );
+CREATE TABLE public.runs ( uid character varying NOT NULL, attempt bigint NOT NULL, admitted_at bigint NOT NULL, pods bigint NOT NULL, namespace character varying NOT NULL, name character varying NOT NULL, local_queue character varying NOT NULL, cluster_queue character varying NOT NULL, priority bigint NOT NULL, submitted_at bigint NOT NULL, started_at bigint NOT NULL, ended_at bigint, outcome character varying, holdings text NOT NULL, earlier_evictions text NOT NULL, earlier_seconds bigint NOT NULL, estimated boolean NOT NULL, borrowed_estimated boolean NOT NULL );
+ALTER TABLE ONLY public.alembic_version ADD CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num);
+ALTER TABLE ONLY public.counters ADD CONSTRAINT pk_counters PRIMARY KEY (name);
+ALTER TABLE ONLY public.objects ADD CONSTRAINT pk_objects PRIMARY KEY (resource, namespace, name);
+ALTER TABLE ONLY public.ownerships ADD CONSTRAINT pk_ownerships PRIMARY KEY (dependent_uid, owner_uid);
+ALTER TABLE ONLY public.runs ADD CONSTRAINT pk_runs PRIMARY KEY (uid, attempt, admitted_at, pods);
+CREATE UNIQUE INDEX ix_objects_uid ON public.objects USING btree (uid);
+CREATE INDEX ix_ownerships_owner_uid ON public.ownerships USING btree (owner_uid);
+CREATE INDEX ix_runs_ended_at ON public.runs USING btree (ended_at);
