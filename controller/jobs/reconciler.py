@@ -1,16 +1,15 @@
 """Carries out the life cycle's steps: one job at a time per name, each write conditional on what was read."""
 
 import asyncio
-import contextlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.jobs import lifecycle
-from controller.jobs.adapter import Edit, JobAdapter
+from controller.jobs.adapter import JobAdapter
 from controller.jobs.ancestry import has_managed_ancestor
 from controller.jobs.embedded import EmbeddedPair
 from controller.jobs.known import Known
@@ -19,13 +18,11 @@ from controller.jobs.ownership import JobRef, prebuilt_key
 from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
 from controller.jobs.surroundings import Surroundings
 from controller.jobs.work_queue import WorkQueue
+from controller.reconciling.objects import Objects
 from controller.recording.recorder import Recorder
 from controller.stores.port import (
-    AlreadyExists,
     Change,
-    Conflict,
     KindNotServed,
-    NotFound,
     Rejected,
     Store,
     StoreError,
@@ -60,7 +57,7 @@ class JobReconciler:
         recorder: Recorder | None = None,
     ) -> None:
         self._store, self._followers, self._events = store, followers, events
-        self._recorder = recorder
+        self._objects, self._recorder = Objects(store, followers), recorder
         self._adapters = {adapter.kind: adapter for adapter in adapters}
         self._known = Known(self._adapters)
         self._around = Surroundings.following(followers, configuration, self._on_surroundings)
@@ -87,6 +84,11 @@ class JobReconciler:
     def backlog(self) -> int:
         return len(self._queue)
 
+    def forget_the_gone(self) -> None:
+        gone = [ref for ref in self._doubted if ref not in self._known.jobs]
+        self._doubted.difference_update(gone)
+        self._queue.keep_only(lambda ref: ref in self._known.jobs or self._known.workloads(ref))
+
     async def run(self) -> None:
         unfollowed = set() if self._around.embedded else set(self._adapters)
         if swept := kinds.JOB in unfollowed:
@@ -96,11 +98,18 @@ class JobReconciler:
         async with asyncio.TaskGroup() as tasks:
             for kind in unfollowed - {kinds.JOB}:
                 tasks.create_task(follow_once_served(self._store, kind, partial(self.observe, kind)))
-            for _ in range(_WORKERS):
-                tasks.create_task(self._work())
+            tasks.create_task(
+                self._queue.serve(self._look_at, _WORKERS, lambda ref: f"{ref.kind.name} {ref.key}")
+            )
             while swept:
                 await asyncio.sleep(_SWEEP_SECONDS)
                 await self._sweep(kinds.JOB)
+
+    async def intended_steps(self) -> AsyncIterator[tuple[JobRef, Step]]:
+        """What `run` would do first. Nothing is written."""
+        for ref in list(self._known.jobs):
+            if step := await self._next_step(ref):
+                yield ref, step
 
     async def _sweep(self, kind: Kind) -> None:
         """Compare the known jobs with a full list, which makes up for any event that was lost."""
@@ -153,21 +162,15 @@ class JobReconciler:
             ):
                 self._queue.add(ref)
 
-    async def _work(self) -> None:
-        while True:
-            ref = await self._queue.take()
-            try:
-                self._queue.done(ref, again_in=await self._advance(ref))
-            except Exception as error:  # One job that cannot be handled must not stop the others.
-                if not isinstance(error, Conflict | NotFound | AlreadyExists):
-                    log.warning(
-                        "%s %s: %s", ref.kind.name, ref.key, error, exc_info=not isinstance(error, StoreError)
-                    )
-                if isinstance(error, Rejected):
-                    self._notify(ref, Notice("WriteRefused", str(error), warning=True))
-                # A write that got no answer may have landed.
-                self._doubted.add(ref)
-                self._queue.failed(ref)
+    async def _look_at(self, ref: JobRef) -> float | None:
+        try:
+            return await self._advance(ref)
+        except Exception as error:
+            if isinstance(error, Rejected):
+                self._notify(ref, Notice("WriteRefused", str(error), warning=True))
+            # A write that got no answer may have landed.
+            self._doubted.add(ref)
+            raise
 
     async def _advance(self, ref: JobRef) -> float | None:
         """Take one step. Returns how soon to look again, if that does not depend on a change."""
@@ -210,7 +213,7 @@ class JobReconciler:
         if await has_managed_ancestor(job, self._store, self._around, self._known.jobs):
             return None
         key = prebuilt_key(job)
-        prebuilt = await self._read(WORKLOAD, key) if key else None
+        prebuilt = await self._objects.read(WORKLOAD, key) if key else None
         return lifecycle.step_without_workload(at, prebuilt)
 
     def _living_job(self, ref: JobRef) -> Body | None:
@@ -234,22 +237,17 @@ class JobReconciler:
     async def _read_job(self, ref: JobRef) -> None:
         self._doubted.discard(ref)
         known = self._known.jobs.get(ref)
-        if job := await self._read(ref.kind, ref.key):
+        if job := await self._objects.read(ref.kind, ref.key):
             self._known.see_job(ref, job)
         elif known:
             self._known.drop_job(ref, known["metadata"]["uid"])
-
-    async def _read(self, kind: Kind, key: Key) -> Body | None:
-        with contextlib.suppress(NotFound):
-            return await self._store.get(kind, key)
-        return None
 
     async def _write(
         self, ref: JobRef, step: EditJob | CreateWorkload | EditWorkload | DeleteWorkload
     ) -> None:
         match step:
             case EditJob(job, edit):
-                written = await self._patch(ref.kind, job, edit)
+                written = await self._objects.patch_unfollowed(ref.kind, job, edit.patch, status=edit.status)
                 # Had the watch reported a deletion meanwhile, the answer would bring the job back.
                 if ref in self._known.jobs:
                     self._known.see_job(ref, written)
@@ -258,28 +256,9 @@ class JobReconciler:
                 if self._known.workload(Key.of(body)) is None:
                     self._echo_due[ref] = time.monotonic() + _ECHO_SECONDS
             case EditWorkload(workload, edit):
-                written = await self._patch(WORKLOAD, workload, edit)
-                self._followers.of(WORKLOAD).offer(written)
-                metadata = written["metadata"]
-                if "deletionTimestamp" in metadata and not metadata.get("finalizers"):
-                    self._followers.of(WORKLOAD).forget(Key.of(written), metadata["uid"])
+                await self._objects.patch(WORKLOAD, workload, edit.patch, status=edit.status)
             case DeleteWorkload(workload):
-                key, uid = Key.of(workload), workload["metadata"]["uid"]
-                await self._store.delete(WORKLOAD, key, uid=uid)
-                if marked := await self._read(WORKLOAD, key):
-                    self._followers.of(WORKLOAD).offer(marked)
-                else:
-                    self._followers.of(WORKLOAD).forget(key, uid)
-
-    async def _patch(self, kind: Kind, body: Body, edit: Edit) -> Body:
-        version = body["metadata"]["resourceVersion"]
-        written = await self._store.patch(kind, Key.of(body), edit.patch, version=version, status=edit.status)
-        # The same step would follow at once, for ever. Only a write that deletes keeps its version.
-        if written["metadata"]["resourceVersion"] == version and "deletionTimestamp" not in body["metadata"]:
-            raise Rejected(
-                f"a change to {kind.name} {Key.of(body)} was undone; check its webhooks and its CRD"
-            )
-        return written
+                await self._objects.delete(WORKLOAD, workload)
 
     def _notify(self, ref: JobRef, notice: Notice) -> None:
         if (job := self._known.jobs.get(ref)) is None:

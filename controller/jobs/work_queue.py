@@ -1,9 +1,14 @@
 """A queue of things to look at. Each is with one worker at a time, however often it is added."""
 
 import asyncio
+import logging
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
+
+from controller.stores.port import AlreadyExists, Conflict, NotFound, StoreError
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -32,9 +37,38 @@ class WorkQueue(Generic[Item]):
             if item not in self._taken:
                 self._line_up(item)
 
+    def keep_only(self, matters: Callable[[Item], object]) -> None:
+        """For a standby, where nobody takes items."""
+        wanted, self._wanted = self._wanted, {}
+        self._lanes, self._ready = (deque(), deque()), asyncio.Semaphore(0)
+        for item, new in wanted.items():
+            if matters(item):
+                self.add(item, new=new)
+
     def _line_up(self, item: Item) -> None:
         self._lanes[self._wanted[item]].append(item)
         self._ready.release()
+
+    async def serve(
+        self, look_at: Callable[[Item], Awaitable[float | None]], workers: int, name: Callable[[Item], str]
+    ) -> None:
+        """`look_at` returns how soon to look again, if that does not depend on a change."""
+
+        async def work() -> None:
+            while True:
+                item = await self.take()
+                try:
+                    again_in = await look_at(item)
+                except Exception as error:  # One item that cannot be handled must not stop the others.
+                    if not isinstance(error, Conflict | NotFound | AlreadyExists):
+                        log.warning("%s: %s", name(item), error, exc_info=not isinstance(error, StoreError))
+                    self.failed(item)
+                else:
+                    self.done(item, again_in)
+
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(workers):
+                tasks.create_task(work())
 
     async def take(self) -> Item:
         """The next item; hand it back with `done` or `failed`."""

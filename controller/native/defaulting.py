@@ -7,10 +7,11 @@ from functools import partial
 from controller.follower import Followers
 from controller.jobs.fields import annotations_of
 from controller.native.groups import Groups, Lineage
-from controller.native.offers import made_for, offered_name
+from controller.native.offers import offered_name
 from controller.native.versions import VERSIONS, group_name_of
 from controller.pods import marks
 from controller.pods.defaulting import gated
+from controller.reconciling.index import made_for
 from controller.stores.port import Change
 from crds import labels
 from crds.kinds import Body, Key, Kind

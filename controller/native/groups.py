@@ -7,9 +7,9 @@ from functools import partial
 from controller.follower import Followers
 from controller.jobs.fields import labels_of
 from controller.jobs.ownership import workload_name
-from controller.native.offers import made_for
 from controller.native.policy import GroupPolicy
 from controller.native.versions import COMPOSITE, VERSIONS
+from controller.reconciling.index import made_for
 from controller.stores.port import Change
 from crds import labels
 from crds.errors import InvalidInput, Problem

@@ -15,6 +15,7 @@ from controller.native.trees import part_name, tree_of
 from controller.native.versions import group_name_of
 from controller.pods.marks import group_name, is_deleted, is_gated, started_for, suspending_parent, uid_of
 from controller.pods.sources import LookAgain, Plan
+from controller.reconciling.objects import Objects
 from controller.stores.port import Change, Conflict, KindNotServed, NotFound, Store
 from crds import kinds, labels
 from crds.errors import Problem
@@ -29,7 +30,7 @@ _PREFIXES = tuple(f"{kind.name.lower()}-" for kind in GROUP_KINDS)
 
 class NativeSource:
     def __init__(self, store: Store, followers: Followers, events: EventRecorder) -> None:
-        self._store, self._followers, self._events = store, followers, events
+        self._store, self._objects, self._events = store, Objects(store, followers), events
         self._look_again: LookAgain = lambda key: None
         self._groups = Groups(followers, lambda key: self._look_again(key))
         self._seats: dict[Key, dict[str, folds.Seats]] = {}
@@ -131,9 +132,7 @@ class NativeSource:
 
     async def _label(self, pod: Body, rank: int | None) -> None:
         patch = {"metadata": {"labels": {folds.RANK: None if rank is None else str(rank)}}}
-        version = pod["metadata"]["resourceVersion"]
-        written = await self._store.patch(kinds.POD, Key.of(pod), patch, version=version)
-        self._followers.of(kinds.POD).offer(written)
+        await self._objects.patch(kinds.POD, pod, patch)
 
     def _lineage(self, pod: Body) -> Lineage | None:
         return self._groups.lineage(Key(Key.of(pod).namespace, group_name_of(pod) or ""))

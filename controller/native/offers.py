@@ -37,12 +37,6 @@ def is_member(pod: Body) -> bool:
     return name is not None and name == offered_name(pod)
 
 
-def made_for(native: Body) -> Key | None:
-    """The Workload for which Muster made a native object."""
-    name = annotations_of(native).get(labels.WORKLOAD)
-    return Key(Key.of(native).namespace, name) if name else None
-
-
 @dataclass(frozen=True, slots=True)
 class Offer:
     """What one Workload should have."""

@@ -1,7 +1,6 @@
 """Gives each admitted job a native Workload and PodGroups, so that kube-scheduler also binds it as a gang."""
 
 import asyncio
-import logging
 from collections import defaultdict
 from contextlib import suppress
 
@@ -11,13 +10,13 @@ from controller.jobs.frameworks import ADAPTERS
 from controller.jobs.ownership import owner_of
 from controller.jobs.work_queue import WorkQueue
 from controller.native import offers
-from controller.native.index import Index
 from controller.native.versions import VERSIONS, Version, group_name_of
 from controller.pods.marks import is_live
+from controller.reconciling.index import Index, made_for
+from controller.reconciling.objects import Objects
 from controller.stores.port import (
     AlreadyExists,
     Change,
-    Conflict,
     KindNotServed,
     NotFound,
     Rejected,
@@ -28,8 +27,6 @@ from crds import kinds
 from crds.kinds import Body, Key, Kind
 from crds.meta import ObjectMeta
 
-log = logging.getLogger(__name__)
-
 WORKERS = 4
 DISCOVERY_SECONDS = 10.0
 _PROTECTION = "scheduling.k8s.io/podgroup-protection"
@@ -38,6 +35,7 @@ _PROTECTION = "scheduling.k8s.io/podgroup-protection"
 class Outward:
     def __init__(self, store: Store, followers: Followers, events: EventRecorder) -> None:
         self._store, self._followers, self._events = store, followers, events
+        self._objects = Objects(store, followers)
         self._version: Version | None = None
         self._lost = asyncio.Event()
         self._queue: WorkQueue[Key] = WorkQueue()
@@ -50,8 +48,9 @@ class Outward:
     async def run(self) -> None:
         await self._followers.synced()
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(WORKERS):
-                tasks.create_task(self._work())
+            tasks.create_task(
+                self._queue.serve(self._tend, WORKERS, lambda key: f"PodGroups of Workload {key}")
+            )
             while True:
                 await self._use(await self._served_version())
                 await self._lost.wait()
@@ -91,27 +90,17 @@ class Outward:
         elif self._admitted.pop(key, None):
             self._look_at(key)
 
-    async def _work(self) -> None:
-        while True:
-            key = await self._queue.take()
-            try:
-                if self._version:
-                    await self._reconcile(self._version, key)
-            except Exception as error:  # One Workload that cannot be handled must not stop the others.
-                self._report(key, error)
-                self._queue.failed(key)
-            else:
-                self._queue.done(key)
-
-    def _report(self, key: Key, error: Exception) -> None:
-        if isinstance(error, KindNotServed):
+    async def _tend(self, key: Key) -> None:
+        try:
+            if self._version:
+                await self._reconcile(self._version, key)
+        except KindNotServed:
             self._lost.set()
-        elif isinstance(error, Rejected | _NameTaken) and key in self._admitted:
-            self._warn(self._admitted[key], "PodGroupRefused", f"Its pods are bound one by one: {error}")
-        elif not isinstance(error, Conflict | NotFound | AlreadyExists):
-            log.warning(
-                "PodGroups of Workload %s: %s", key, error, exc_info=not isinstance(error, StoreError)
-            )
+            raise
+        except Rejected as error:
+            if key in self._admitted:
+                self._warn(self._admitted[key], "PodGroupRefused", f"Its pods are bound one by one: {error}")
+            raise
 
     async def _reconcile(self, version: Version, key: Key) -> None:
         pods = [pod for pod in self._indexes[kinds.POD].of(key).values() if is_live(pod)]
@@ -164,7 +153,9 @@ class Outward:
             await self._remove(kind, stored)
         elif patch := offers.resize_patch(stored, wanted):
             await (
-                self._patch(kind, stored, patch) if version.resizes_in_place else self._remove(kind, stored)
+                self._objects.patch(kind, stored, patch)
+                if version.resizes_in_place
+                else self._remove(kind, stored)
             )
 
     async def _create(self, kind: Kind, wanted: Body) -> Body:
@@ -172,14 +163,10 @@ class Outward:
             stored = await self._store.create(kind, wanted)
         except AlreadyExists:
             stored = await self._store.get(kind, Key.of(wanted))
-        if offers.made_for(stored) != offers.made_for(wanted):
-            raise _NameTaken(f"{kind.name} {Key.of(stored).name} exists, and is not Muster's")
+        if made_for(stored) != made_for(wanted):
+            raise Rejected(f"{kind.name} {Key.of(stored).name} exists, and is not Muster's")
         await self._indexes[kind].until_seen(Key.of(stored))
         return stored
-
-    async def _patch(self, kind: Kind, stored: Body, patch: Body) -> None:
-        version = stored["metadata"]["resourceVersion"]
-        self._followers.of(kind).offer(await self._store.patch(kind, Key.of(stored), patch, version=version))
 
     async def _remove(self, kind: Kind, stored: Body) -> None:
         """The news of its deletion brings the replacement."""
@@ -189,15 +176,11 @@ class Outward:
         elif _PROTECTION in metadata.get("finalizers", ()):
             # It would last as long as the very pods that wait for the replacement.
             others = [each for each in metadata["finalizers"] if each != _PROTECTION]
-            await self._patch(kind, stored, {"metadata": {"finalizers": others}})
+            await self._objects.patch(kind, stored, {"metadata": {"finalizers": others}})
 
     def _warn(self, workload: Body, reason: str, message: str) -> None:
         metadata = ObjectMeta.model_validate(workload["metadata"])
         self._events.record(kinds.WORKLOAD, metadata, reason, message, warning=True)
-
-
-class _NameTaken(Exception):
-    """Somebody else's object has the name that Muster needs."""
 
 
 def _is_running(workload: Body) -> bool:

@@ -1,10 +1,8 @@
 """Carries out the pods' life cycle: one worker to a group, each write conditional on what was seen."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from controller.events import EventRecorder
@@ -21,14 +19,13 @@ from controller.pods.parents import FRAMEWORK_OF, GANGS
 from controller.pods.roster import GroupRef, Roster
 from controller.pods.sources import Plan, Source
 from controller.pods.steps import EditPod, Step, StopPod
+from controller.reconciling.objects import Objects
 from controller.recording.recorder import Recorder
-from controller.stores.port import AlreadyExists, Conflict, NotFound, Rejected, Store, StoreError
+from controller.stores.port import AlreadyExists, Conflict, Rejected, Store, StoreError
 from crds import kinds
 from crds.configuration import Configuration
 from crds.kinds import POD, WORKLOAD, Body, Key, Kind
 from crds.meta import ObjectMeta
-
-log = logging.getLogger(__name__)
 
 _WORKERS = 8
 _WRITES_AT_ONCE = 16
@@ -47,12 +44,12 @@ class PodReconciler:
         recorder: Recorder | None = None,
     ) -> None:
         self._store, self._followers, self._events = store, followers, events
-        self._recorder = recorder
+        self._objects, self._recorder = Objects(store, followers), recorder
         self._around = around = Surroundings.following(followers, configuration, self._on_surroundings)
         self._queue: WorkQueue[GroupRef] = WorkQueue()
         enabled = [gangs for gangs in GANGS if is_enabled(FRAMEWORK_OF[gangs.kind], around)]
-        parents = [ParentSource(gangs, store, followers, around) for gangs in enabled]
-        self._roster = Roster([*sources, *parents], around, self._queue.add)
+        self._parents = [ParentSource(gangs, store, followers, around) for gangs in enabled]
+        self._roster = Roster([*sources, *self._parents], around, self._queue.add)
         self._unsorted: set[str] = set()  # Namespaces whose pods may have changed groups.
         self._doubted: dict[GroupRef, list[tuple[Kind, Body]]] = {}  # To be read before the next step.
         self._warned: dict[GroupRef, Notice] = {}
@@ -61,12 +58,25 @@ class PodReconciler:
         for index, source in enumerate(self._roster.sources):
             source.subscribe(partial(self._look_again, index))
 
+    def forget_the_gone(self) -> None:
+        def matters(ref: GroupRef) -> object:
+            expected = any(each.expects(ref.key) for each in self._parents)
+            return expected or self._roster.pods(ref) or self._roster.workload(ref)
+
+        self._queue.keep_only(matters)
+
     async def run(self) -> None:
         await self._followers.synced()
         self._roster.regroup()  # Pods may have been listed before what decides their groups.
-        async with asyncio.TaskGroup() as tasks:
-            for _ in range(_WORKERS):
-                tasks.create_task(self._work())
+        await self._queue.serve(self._advance, _WORKERS, lambda ref: f"Pods of Workload {ref.key}")
+
+    async def intended_steps(self) -> AsyncIterator[tuple[Key, Step]]:
+        """What `run` would do first, by Workload. Nothing is written."""
+        self._roster.regroup()
+        for ref in self._roster.groups():
+            with suppress(Conflict):
+                for step in (await self._next_steps(ref))[1]:
+                    yield ref.key, step
 
     def _look_again(self, source: int, key: Key) -> None:
         self._sort_soon(key.namespace)
@@ -87,20 +97,6 @@ class PodReconciler:
         for ref in self._warned:
             self._queue.add(ref)
 
-    async def _work(self) -> None:
-        while True:
-            ref = await self._queue.take()
-            try:
-                again_in = await self._advance(ref)
-            except Exception as error:  # One group that cannot be handled must not stop the others.
-                if not isinstance(error, Conflict | NotFound | AlreadyExists):
-                    log.warning(
-                        "Pods of Workload %s: %s", ref.key, error, exc_info=not isinstance(error, StoreError)
-                    )
-                self._queue.failed(ref)
-            else:
-                self._queue.done(ref, again_in)
-
     async def _advance(self, ref: GroupRef) -> float | None:
         """Take one round of steps. Each write comes back as a change, which queues the group again.
 
@@ -108,7 +104,7 @@ class PodReconciler:
         """
         # A write that failed may have landed: a pod that seems gated could be running.
         while self._doubted.get(ref):
-            await self._read_back(*self._doubted[ref][-1])
+            await self._objects.read_back(*self._doubted[ref][-1])
             self._doubted[ref].pop()
         self._doubted.pop(ref, None)
         self._sort()
@@ -156,7 +152,7 @@ class PodReconciler:
         for owner in workload["metadata"].get("ownerReferences", ()):
             key = Key(Key.of(workload).namespace, owner["name"])
             if owner["kind"] == POD.name and self._roster.pod(key) is None:
-                pod = await self._read(POD, key)
+                pod = await self._objects.read(POD, key)
                 if pod and marks.uid_of(pod) == owner["uid"] and marks.needs_attention(pod):
                     raise Conflict(f"pod {key} exists, and has not been seen yet")
 
@@ -184,54 +180,28 @@ class PodReconciler:
     ) -> None:
         match step:
             case EditPod(pod, patch):
-                await self._patch(POD, pod, patch)
+                await self._objects.patch(POD, pod, patch)
             case StopPod(pod):
                 if not marks.is_condemned(pod):
-                    await self._patch(POD, pod, step.patch(time.time()), status=True)
-                await self._delete(POD, pod)
+                    await self._objects.patch(POD, pod, step.patch(time.time()), status=True)
+                await self._objects.delete(POD, pod)
             case CreateWorkload(body):
                 await self._create(ref, body)
             case EditWorkload(workload, edit):
-                await self._patch(WORKLOAD, workload, edit.patch, status=edit.status)
+                await self._objects.patch(WORKLOAD, workload, edit.patch, status=edit.status)
             case DeleteWorkload(workload):
-                await self._delete(WORKLOAD, workload)
+                await self._objects.delete(WORKLOAD, workload)
 
     async def _create(self, ref: GroupRef, workload: Body) -> None:
         try:
             await self._store.create(WORKLOAD, workload)
         except AlreadyExists:
-            other = await self._read(WORKLOAD, ref.key)
+            other = await self._objects.read(WORKLOAD, ref.key)
             if other and not self._roster.sources[ref.source].owns(other):
                 raise Rejected(
                     f"Workload {ref.key} is not this group's; delete it, or rename the group"
                 ) from None
             raise
-
-    async def _patch(self, kind: Kind, body: Body, patch: Body, *, status: bool = False) -> None:
-        key, version = Key.of(body), body["metadata"]["resourceVersion"]
-        written = await self._store.patch(kind, key, patch, version=version, status=status)
-        if written["metadata"]["resourceVersion"] != version:
-            self._followers.of(kind).offer(written)
-        elif marks.is_deleted(body):  # Only a write that deletes keeps its version.
-            await self._read_back(kind, body)
-        else:
-            raise Rejected(f"a change to {kind.name} {key} was undone; check its webhooks")
-
-    async def _delete(self, kind: Kind, body: Body) -> None:
-        await self._store.delete(kind, Key.of(body), uid=marks.uid_of(body))
-        await self._read_back(kind, body)
-
-    async def _read_back(self, kind: Kind, body: Body) -> None:
-        current = await self._read(kind, Key.of(body))
-        if current and marks.uid_of(current) == marks.uid_of(body):
-            self._followers.of(kind).offer(current)
-        else:
-            self._followers.of(kind).forget(Key.of(body), marks.uid_of(body))
-
-    async def _read(self, kind: Kind, key: Key) -> Body | None:
-        with suppress(NotFound):
-            return await self._store.get(kind, key)
-        return None
 
     def _notify(self, ref: GroupRef, plan: Plan | None, notice: Notice) -> None:
         if notice.warning:

@@ -1,7 +1,5 @@
 """Keeps a ProvisioningRequest for each Workload that holds quota, and reports its fate to the check."""
 
-import asyncio
-import logging
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -20,15 +18,15 @@ from controller.provisioning.requests import (
     order_for,
     request_name,
 )
+from controller.reconciling.index import Index
+from controller.reconciling.objects import Objects
 from controller.stores.port import (
     AlreadyExists,
     Change,
-    Conflict,
     KindNotServed,
     NotFound,
     Rejected,
     Store,
-    StoreError,
 )
 from crds import kinds
 from crds.errors import InvalidInput
@@ -38,8 +36,6 @@ from crds.provisioning import CONTROLLER_NAME, ProvisioningRequestConfig, Provis
 from crds.registry import parse_as
 from crds.workload import Workload
 
-log = logging.getLogger(__name__)
-
 WORKERS = 4
 RECHECK_SECONDS = 10.0
 
@@ -48,22 +44,25 @@ class ProvisioningReconciler:
     """The queue holds Workloads, and AdmissionChecks, whose keys have no namespace."""
 
     def __init__(self, store: Store, followers: Followers) -> None:
-        self._store, self._followers = store, followers
+        self._store, self._followers, self._objects = store, followers, Objects(store, followers)
         self._settings: defaultdict[Kind, dict[str, Body]] = defaultdict(dict)
         self._workloads: dict[Key, Body] = {}
-        self._requests: defaultdict[Key, dict[str, Body]] = defaultdict(dict)
-        self._workload_of: dict[Key, Key] = {}
         self._queue: WorkQueue[Key] = WorkQueue()
+        self._requests = Index(self._queue.add, _workload_of)
         for kind in (kinds.ADMISSION_CHECK, kinds.PROVISIONING_REQUEST_CONFIG, kinds.RESOURCE_FLAVOR):
             followers.of(kind).subscribe(partial(self._on_setting, kind))
         followers.of(kinds.WORKLOAD).subscribe(self._on_workload)
-        followers.of(PROVISIONING_REQUEST).subscribe(self._on_request)
+        followers.of(PROVISIONING_REQUEST).subscribe(self._requests.observe)
+
+    def forget_the_gone(self) -> None:
+        checks = self._settings[kinds.ADMISSION_CHECK]
+        self._queue.keep_only(
+            lambda key: key in self._workloads or key in self._requests or key.name in checks
+        )
 
     async def run(self) -> None:
         await self._followers.synced()
-        async with asyncio.TaskGroup() as tasks:
-            for _ in range(WORKERS):
-                tasks.create_task(self._work())
+        await self._queue.serve(self._look_at, WORKERS, lambda key: f"Provisioning for {key}")
 
     def _on_setting(self, kind: Kind, change: Change) -> None:
         name = change.body["metadata"]["name"]
@@ -81,18 +80,6 @@ class ProvisioningReconciler:
             self._workloads[key] = change.body
         if key in self._workloads or key in self._requests:
             self._queue.add(key)
-
-    def _on_request(self, change: Change) -> None:
-        key = Key.of(change.body)
-        if former := self._workload_of.pop(key, None):
-            del self._requests[former][key.name]
-            if not self._requests[former]:
-                del self._requests[former]
-            self._queue.add(former)
-        if change.type != "DELETED" and (owner := _owner(change.body)):
-            self._workload_of[key] = workload = Key(key.namespace, owner["name"])
-            self._requests[workload][key.name] = change.body
-            self._queue.add(workload)
 
     def _our_checks(self) -> dict[str, Body]:
         checks = self._settings[kinds.ADMISSION_CHECK].items()
@@ -114,19 +101,8 @@ class ProvisioningReconciler:
         except InvalidInput as invalid:
             return f"{kind.name} {named['name']} is invalid: {invalid.problems[0]}"
 
-    async def _work(self) -> None:
-        while True:
-            key = await self._queue.take()
-            try:
-                again_in = await (self._serve_workload(key) if key.namespace else self._mark_check(key))
-            except Exception as error:  # One Workload that cannot be handled must not stop the others.
-                if not isinstance(error, Conflict | NotFound):
-                    log.warning(
-                        "Provisioning for %s: %s", key, error, exc_info=not isinstance(error, StoreError)
-                    )
-                self._queue.failed(key)
-            else:
-                self._queue.done(key, again_in)
+    async def _look_at(self, key: Key) -> float | None:
+        return await (self._serve_workload(key) if key.namespace else self._mark_check(key))
 
     async def _mark_check(self, key: Key) -> None:
         if (check := self._our_checks().get(key.name)) is None:
@@ -167,7 +143,7 @@ class ProvisioningReconciler:
                 states.append(state if answer.items() <= state.items() else _changed(state, answer))
             if states != stored:
                 await self._write(kinds.WORKLOAD, body, {"admissionChecks": states})
-        for name, request in list(self._requests.get(key, {}).items()):
+        for name, request in self._requests.of(key).items():
             if name not in wanted or not _belongs_to(request, workload):
                 await self._withdraw(request)
         return RECHECK_SECONDS if refused else None
@@ -182,7 +158,7 @@ class ProvisioningReconciler:
         order = order_for(name, workload, body, config, self._settings[kinds.RESOURCE_FLAVOR])
         if order is None:
             return {"state": "Ready", "message": "No pod set needs provisioning"}
-        request = self._requests.get(workload.key, {}).get(name)
+        request = self._requests.of(workload.key).get(name)
         if request and _belongs_to(request, workload):
             answer = answer_to(request, order.pod_sets, attempt, config, workload.holds(ADMITTED))
             # What a Ready check has told the pods is frozen.
@@ -208,11 +184,11 @@ class ProvisioningReconciler:
             await self._store.delete(PROVISIONING_REQUEST, key, uid=uid)
 
     async def _write(self, kind: Kind, body: Body, status: Body) -> None:
-        version = body["metadata"]["resourceVersion"]
-        written = await self._store.patch(
-            kind, Key.of(body), {"status": status}, version=version, status=True
-        )
-        self._followers.of(kind).offer(written)
+        await self._objects.patch(kind, body, {"status": status}, status=True)
+
+
+def _workload_of(request: Body) -> Key | None:
+    return Key(Key.of(request).namespace, owner["name"]) if (owner := _owner(request)) else None
 
 
 def _owner(request: Body) -> Body | None:

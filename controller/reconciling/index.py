@@ -1,23 +1,34 @@
-"""Objects of one kind, by the Workload that their annotation names."""
+"""Objects of one kind, by the Workload that they belong to."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from controller.native.offers import made_for
 from controller.stores.port import Change
+from crds import labels
 from crds.kinds import Body, Key
 
 _WATCH_LAG_SECONDS = 1.0
 
 
+def made_for(body: Body) -> Key | None:
+    """The Workload that the annotation of a started pod, or of an object that Muster made, names."""
+    name = (body["metadata"].get("annotations") or {}).get(labels.WORKLOAD)
+    return Key(Key.of(body).namespace, name) if name else None
+
+
 class Index:
-    def __init__(self, changed: Callable[[Key], None]) -> None:
-        self._changed = changed
+    def __init__(
+        self, changed: Callable[[Key], None], workload_for: Callable[[Body], Key | None] = made_for
+    ) -> None:
+        self._changed, self._workload_for = changed, workload_for
         self._grown = asyncio.Event()
         self._workload_of: dict[Key, Key] = {}
         self._bodies: defaultdict[Key, dict[str, Body]] = defaultdict(dict)
+
+    def __contains__(self, workload: Key) -> bool:
+        return workload in self._bodies
 
     def of(self, workload: Key) -> dict[str, Body]:
         return dict(self._bodies.get(workload, {}))
@@ -32,7 +43,7 @@ class Index:
             if not self._bodies[former]:
                 del self._bodies[former]
             self._changed(former)
-        if change.type != "DELETED" and (workload := made_for(change.body)):
+        if change.type != "DELETED" and (workload := self._workload_for(change.body)):
             self._workload_of[key] = workload
             self._bodies[workload][key.name] = change.body
             self._grown.set()
