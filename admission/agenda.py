@@ -12,6 +12,8 @@ class Agenda:
         """Workloads whose place in the books and lines must be worked out again."""
         self.unwritten: dict[Tracked, None] = {}
         """Workloads whose stored status may have to change."""
+        self.left_to_leader: dict[Tracked, None] = {}
+        """On a standby, those of them that do need a write."""
         self.damaged: dict[Tracked, None] = {}
         """Workloads that hold quota and may lack nodes."""
         self.awaiting_nodes: dict[Tracked, str] = {}
@@ -71,4 +73,5 @@ class Agenda:
     def forget(self, record: Tracked) -> None:
         for pending in (self.stale, self.damaged, self.awaiting_nodes, self.unwritten, self.unexplained):
             pending.pop(record, None)
+        self.left_to_leader.pop(record, None)
         self.set_alarm(record, None)

@@ -14,6 +14,7 @@ from api.forecast_process import Turns
 from api.workload_index import WorkloadIndex
 from controller.core import Controller
 from controller.follower import Followers
+from controller.health import Health
 from controller.stores.port import NotFound, Store
 from controller.stores.sql import Applied, Lookup
 from crds.configuration import Configuration
@@ -37,6 +38,9 @@ class Backend:
     configuration: Configuration
     apply_all: ApplyAll | None
     """Writes many objects in one transaction, which Kubernetes cannot."""
+    health: Health
+    leaders_store: Store
+    """For the chores: it writes only while this process leads."""
     chores: list[Chore] = field(default_factory=list)
     """Work that routers leave to run for as long as this process decides."""
     forecast_turns: Turns = field(default_factory=Turns)
@@ -55,6 +59,7 @@ class Backend:
 
     async def do_chores(self) -> None:
         await self.controller.ready.wait()
+        await self.controller.leading.wait()
         async with asyncio.TaskGroup() as tasks:
             for chore in self.chores:
                 tasks.create_task(chore())

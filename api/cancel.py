@@ -59,7 +59,7 @@ class _Finisher:
     """Works from the stored marks alone, so a restart between the two steps loses nothing."""
 
     def __init__(self, backend: Backend) -> None:
-        self._store = backend.store
+        self._store = backend.leaders_store
         self._stopped: dict[Key, Body] = {}
         self._news = asyncio.Event()
         backend.followers.of(WORKLOAD).subscribe(self._observe)

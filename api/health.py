@@ -1,31 +1,32 @@
 """The routes that need no token: probes and metrics."""
 
 from http import HTTPStatus
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import PlainTextResponse
 
 from api.backend import Backend
+from controller.health import Check
 from controller.metrics.exposition import MEDIA_TYPE
 from controller.metrics.scrapes import Scrapes
 
 
 def router(backend: Backend) -> APIRouter:
     routes = APIRouter(default_response_class=PlainTextResponse, tags=["health"])
-    elected = not backend.embedded and backend.configuration.leader_election.leader_elect
-    scrapes = Scrapes(backend.controller, backend.is_ready, "leader" if elected else "standalone")
+    scrapes = Scrapes(backend.health)
 
     @routes.get("/healthz")
     async def alive() -> str:
-        """Answers for as long as the process serves."""
-        return "ok"
+        """503 if the process is stuck, and should be restarted."""
+        return _verdict(backend.health.why_dead())
 
     @routes.get("/readyz")
-    async def ready() -> str:
-        """503 unless this process is admitting Workloads."""
-        if not backend.is_ready():
-            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "The controller is not admitting Workloads.")
-        return "ok"
+    async def ready(
+        exclude: Annotated[list[Check], Query(default_factory=list, description="Checks to leave out.")],
+    ) -> str:
+        """503, naming each check that fails, unless this process admits Workloads or is ready to."""
+        return _verdict(backend.health.why_unready(exclude))
 
     @routes.get("/metrics")
     async def metrics() -> Response:
@@ -33,3 +34,9 @@ def router(backend: Backend) -> APIRouter:
         return Response(await scrapes.text(), media_type=MEDIA_TYPE)
 
     return routes
+
+
+def _verdict(fault: str | None) -> str:
+    if fault:
+        raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, fault)
+    return "ok"

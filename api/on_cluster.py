@@ -11,16 +11,16 @@ from api.access.cluster import ClusterAuthenticator
 from api.backend import Backend
 from api.listening import Exposure, ServerFailed
 from api.serving import serve_http
-from controller.cluster import Leader
+from controller.cluster import Replica
 from ledger.audit import AuditRows
 
 log = logging.getLogger(__name__)
 
 
 def serve_beside(
-    port: int, exposure: Exposure, retention_days: int, leader: Leader
+    port: int, exposure: Exposure, retention_days: int, replica: Replica
 ) -> Coroutine[Any, Any, None]:
-    store, ledger = leader.store, leader.ledger
+    store, ledger = replica.store, replica.ledger
     if not store.server.startswith("https://"):
         # Such an address is usually `kubectl proxy`, which adds its own credentials to every request.
         raise ServerFailed(
@@ -28,7 +28,16 @@ def serve_beside(
         )
     callers, audit = ClusterAuthenticator(store), Audit(AuditRows(ledger, retention_days))
     backend = Backend(
-        store, leader.followers, leader.controller, callers, audit, ledger, leader.configuration, None
+        store,
+        replica.followers,
+        replica.controller,
+        callers,
+        audit,
+        ledger,
+        replica.configuration,
+        None,
+        replica.health,
+        replica.leaders_store,
     )
     listener = exposure.listen(port, "--api-port")
     return _serve(backend, listener, exposure, serve_http(backend, listener, exposure))

@@ -14,6 +14,7 @@ from api.serving import serve_http
 from api.tokens import stored_token
 from controller.core import Controller
 from controller.follower import Followers
+from controller.health import Health
 from controller.jobs.frameworks import enabled_adapters
 from controller.jobs.reconciler import JobReconciler
 from controller.recording.recorder import Recorder
@@ -75,8 +76,18 @@ async def embedded_server(
             )
             callers = TokenAuthenticator(store, opened.enter_context(closing(TokenRows(ledger))), token)
             audit = Audit(AuditRows(ledger, retention_days))
+            health = Health(controller, followers, recorder)
             backend = Backend(
-                store, followers, controller, callers, audit, ledger, configuration, store.apply
+                store,
+                followers,
+                controller,
+                callers,
+                audit,
+                ledger,
+                configuration,
+                store.apply,
+                health,
+                store,
             )
             serving = asyncio.create_task(serve_http(backend, listener, exposure), name="HTTP server")
             deciding = [

@@ -3,19 +3,25 @@
 import asyncio
 import contextlib
 import logging
+import random
 import re
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from controller.core import Controller
+from controller.fence import Fence
 from controller.follower import Followers
+from controller.health import Health
 from controller.integrations import Integrations
 from controller.jobs.watch import watch_jobs
-from controller.lease import holding_lease
+from controller.leadership import Displaced, Leadership
+from controller.lease import holding_lease, lease_key
 from controller.recording.recorder import Recorder
+from controller.rivals import Rivals
 from controller.state_folder import state_folder
 from controller.stores.kubernetes import KubernetesStore, open_kubernetes
 from controller.stores.port import KindNotServed, NotFound
@@ -26,6 +32,7 @@ from ledger.writer import LedgerWriter
 
 log = logging.getLogger(__name__)
 
+LONGEST_RESTART_PAUSE = 0.5
 _ESSENTIAL_KINDS = (RESOURCE_FLAVOR, CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD)
 
 
@@ -41,18 +48,92 @@ class LedgerSettings:
         return LedgerWriter(location, self.retention_days)
 
 
-@dataclass(frozen=True, slots=True)
-class Leader:
-    """The parts of the process that holds the Lease, before any of them runs."""
+class Replica:
+    """All the parts of a process. Each follows the cluster from the start, and writes only once it leads."""
 
-    store: KubernetesStore
-    followers: Followers
-    controller: Controller
-    ledger: Location
-    configuration: Configuration
+    def __init__(
+        self,
+        store: KubernetesStore,
+        kubeconfig: Path | None,
+        configuration: Configuration,
+        ledger: LedgerWriter,
+    ) -> None:
+        self.store, self.configuration, self.ledger = store, configuration, ledger.location
+        self._kubeconfig, self._fence = kubeconfig, Fence()
+        configured = "namespace" in configuration.model_fields_set
+        self._namespace = configuration.namespace if configured else store.namespace
+        self.leaders_store = fenced = store.behind(self._fence)
+        self.followers = followers = Followers(store)
+        self.controller = controller = Controller(fenced, followers, configuration, standby=True)
+        self._recorder = recorder = Recorder(followers, ledger)
+        recorder.still_leads = lambda: self._fence.is_open
+        controller.counters.follow_ledger(lambda: recorder.backlog)
+        self._integrations = Integrations(fenced, followers, controller.events, configuration, recorder)
+        controller.pace.jobs_backlog = lambda: self._integrations.jobs.backlog
+        lease = lease_key(configuration.leader_election, self._namespace)
+        self._rivals = Rivals(store, configuration.leader_election, lease)
+        self._leadership = Leadership(store, followers, controller, self._rivals, self._fence)
+        self.health = Health(controller, followers, recorder, self._rivals, elected=lease is not None)
+
+    async def run(self, companion: "Companion | None") -> None:
+        """Until cancelled, and then hands over before it stops serving. Raises an ExceptionGroup."""
+        settings = self.configuration.leader_election
+        lease = partial(
+            holding_lease, self.store, settings, self._namespace, state_folder(), fence=self._fence
+        )
+        async with asyncio.TaskGroup() as tasks:
+            if companion:
+                tasks.create_task(companion(self))
+            for work in self._services():
+                tasks.create_task(work)
+            leading = tasks.create_task(self._leadership.run(lease, self._stand_by, self._lead))
+            try:
+                await asyncio.Future()
+            finally:
+                self.health.stopping = True
+                if not leading.cancelling():
+                    leading.cancel()
+                await asyncio.wait([leading])
+
+    def _services(self) -> Iterator[Coroutine[Any, Any, None]]:
+        yield self._leadership.follow()
+        yield self.controller.run()
+        yield self._rivals.run()
+        yield self._recorder.check_database()
+        yield self._watch_jobs()
+        if address := self.configuration.health.address:
+            from controller.probes import serve_probes
+
+            yield serve_probes(self.health, *address)
+        if self.configuration.webhook:
+            from controller.webhooks.server import serve_webhooks  # It takes 10 MB.
+
+            self.health.awaits_webhooks = True
+            served = partial(setattr, self.health, "awaits_webhooks", False)
+            yield serve_webhooks(
+                self.store, self.configuration, self._namespace, self.controller.read, served
+            )
+
+    async def _watch_jobs(self) -> None:
+        await self.controller.ready.wait()
+        if kinds := [each.kind for each in self._integrations.adapters]:
+            report = partial(setattr, self.health, "job_watch_fails")
+            await watch_jobs(self._kubeconfig, kinds, self._integrations.jobs.observe, report)
+
+    async def _stand_by(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._recorder.stand_by())
+            tasks.create_task(self._integrations.stand_by())
+
+    async def _lead(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._integrations.run())
+            tasks.create_task(self._recorder.run())
+            await self.controller.ready.wait()
+            log.info("Admitting on %s", self.store.server)
 
 
-Companion = Callable[[Leader], Coroutine[Any, Any, None]]
+Companion = Callable[[Replica], Coroutine[Any, Any, None]]
 """Makes work that runs beside the controller, such as the API, which this package cannot import."""
 
 
@@ -60,7 +141,11 @@ async def run_on_cluster(
     kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings, companion: Companion | None
 ) -> None:
     """Run until SIGTERM or SIGINT. Raises StoreError or LeaseLost, with a message fit for the user."""
-    serving = asyncio.create_task(_serve(kubeconfig, configuration, ledger, companion))
+    await until_signalled(_serve(kubeconfig, configuration, ledger, companion))
+
+
+async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    serving = asyncio.create_task(work)
     for number in (signal.SIGTERM, signal.SIGINT):
         with contextlib.suppress(NotImplementedError):  # On Windows, Ctrl+C cancels this task instead.
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
@@ -72,62 +157,26 @@ async def _serve(
     kubeconfig: Path | None, configuration: Configuration, ledger: LedgerSettings, companion: Companion | None
 ) -> None:
     async with open_kubernetes(kubeconfig) as store:
-        await _require_crds(store)
-        configured = "namespace" in configuration.model_fields_set
-        namespace = configuration.namespace if configured else store.namespace
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                if configuration.webhook:
-                    from controller.webhooks.server import serve_webhooks  # It takes 10 MB.
-
-                    tasks.create_task(serve_webhooks(store, configuration, namespace))
-                tasks.create_task(_lead(store, kubeconfig, configuration, namespace, ledger, companion))
-        except ExceptionGroup as failures:
-            # The first failure cancelled the other tasks; it is the one to report.
-            first: BaseException = failures
-            while isinstance(first, ExceptionGroup):
-                first = first.exceptions[0]
-            raise first from first.__cause__
-
-
-async def _lead(
-    store: KubernetesStore,
-    kubeconfig: Path | None,
-    configuration: Configuration,
-    namespace: str,
-    ledger: LedgerSettings,
-    companion: Companion | None,
-) -> None:
-    async with holding_lease(store, configuration.leader_election, namespace, state_folder()):
-        await _control(store, kubeconfig, configuration, ledger, companion)
+        await require_crds(store)
+        writer = ledger.writer_for(store.server)
+        while True:
+            try:
+                await Replica(store, kubeconfig, configuration, writer).run(companion)
+            except ExceptionGroup as failures:
+                # The first failure cancelled the other tasks; it is the one to report.
+                first: BaseException = failures
+                while isinstance(first, ExceptionGroup):
+                    first = first.exceptions[0]
+                if not isinstance(first, Displaced):
+                    raise first from first.__cause__
+                log.warning("Stopped leading, because %s", first)
+            if (task := asyncio.current_task()) and task.cancelling():
+                return  # A task group reports a failure in place of a signal that came with it.
+            # Two installations that displaced each other must not both try again at once.
+            await asyncio.sleep(random.uniform(0, LONGEST_RESTART_PAUSE))
 
 
-async def _control(
-    store: KubernetesStore,
-    kubeconfig: Path | None,
-    configuration: Configuration,
-    ledger: LedgerSettings,
-    companion: Companion | None,
-) -> None:
-    followers = Followers(store)
-    controller = Controller(store, followers, configuration)
-    writer = ledger.writer_for(store.server)
-    recorder = Recorder(followers, writer)
-    controller.counters.follow_ledger(lambda: recorder.backlog)
-    integrations = Integrations(store, followers, controller.events, configuration, recorder)
-    controller.pace.jobs_backlog = lambda: integrations.jobs.backlog
-    async with asyncio.TaskGroup() as tasks:
-        if companion:
-            tasks.create_task(companion(Leader(store, followers, controller, writer.location, configuration)))
-        for part in (followers, controller, integrations, recorder):
-            tasks.create_task(part.run())
-        await controller.ready.wait()
-        log.info("Admitting on %s", store.server)
-        if kinds := [each.kind for each in integrations.adapters]:
-            tasks.create_task(watch_jobs(kubeconfig, kinds, integrations.jobs.observe))
-
-
-async def _require_crds(store: KubernetesStore) -> None:
+async def require_crds(store: KubernetesStore) -> None:
     missing = [kind for kind in _ESSENTIAL_KINDS if not await _is_served(store, kind)]
     if missing:
         raise KindNotServed(

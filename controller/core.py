@@ -16,6 +16,7 @@ from controller.follower import Followers
 from controller.metrics.counters import Counters
 from controller.pace import Pace
 from controller.stores.port import Change, Store
+from controller.transits import LONGEST_PAUSE, Transits
 from controller.upkeep import Upkeep
 from controller.writer import CONCURRENT_WRITES, Writer
 from crds import kinds
@@ -27,7 +28,7 @@ MOST_UNWRITTEN = 8 * CONCURRENT_WRITES
 # A pass holds up the loop, and with it the answers to writes.
 PLANS_PER_PASS = 20
 CHORE_INTERVAL = 0.1
-LONGEST_PAUSE = 1.0
+STUCK_SECONDS = 60.0
 RACING_PASS_INTERVAL = 0.04
 HURRIED_REASON_INTERVAL = 1.0
 REASONS_PER_TURN = 32
@@ -37,11 +38,24 @@ Seen = TypeVar("Seen")
 
 
 class Controller:
+    """A `standby` keeps its engine up to date and can be read, but decides nothing until told to lead."""
+
     def __init__(
-        self, store: Store, followers: Followers, configuration: Configuration, *, post_events: bool = True
+        self,
+        store: Store,
+        followers: Followers,
+        configuration: Configuration,
+        *,
+        post_events: bool = True,
+        standby: bool = False,
     ) -> None:
         self.engine = Engine(configuration)
         self.ready = asyncio.Event()
+        """Set once every list is in."""
+        self.leading = asyncio.Event()
+        self._retired = False
+        self._asked_at: float | None = None
+        self._transits = Transits(followers)
         self.pace = Pace()
         self.events = EventRecorder(store, lambda: self.pace.is_hurried(time.time()))
         self._followers, self._post_events = followers, post_events
@@ -56,6 +70,24 @@ class Controller:
         self._readers: list[tuple[Callable[[Engine], Any], asyncio.Future[Any]]] = []
         for kind in KINDS:
             followers.of(kind).subscribe(partial(self._observe, kind))
+        if not standby:
+            self.lead()
+
+    def lead(self) -> None:
+        self.leading.set()
+        self._news.set()
+
+    def retire(self) -> None:
+        """Decide nothing more. Writes under way still get their answers."""
+        self._retired = True
+        self.leading.clear()
+
+    def is_stuck(self) -> bool:
+        """Asks for a turn, and tells whether an earlier call has waited far too long for its own."""
+        if self._asked_at is None and self.ready.is_set():
+            self._asked_at = time.monotonic()
+            self._news.set()
+        return self._asked_at is not None and time.monotonic() - self._asked_at > STUCK_SECONDS
 
     async def run(self) -> None:
         # A decision on half the objects would hand out room that is taken.
@@ -70,7 +102,11 @@ class Controller:
             while True:
                 await self._unpaused.wait()
                 self._news.clear()
+                if (seconds := self._transits.seconds_to_wait) and self.leading.is_set():
+                    await self._rest(seconds)
+                    continue
                 pause = self._turn(time.time())
+                self._asked_at = None
                 self._serve_readers()
                 for search in self.engine.take_searches():
                     self._searches.put_nowait(search)
@@ -124,6 +160,11 @@ class Controller:
 
     def _turn(self, now: float) -> float | None:
         """Decide and do the chores. Returns how long to wait if no news comes."""
+        if self._retired:
+            return None
+        if not self.leading.is_set():
+            self.engine.keep_up(now)
+            return self._until_deadline(now)
         if not self._followers.healthy:
             return CHORE_INTERVAL
         room = MOST_UNWRITTEN - self._writer.backlog
@@ -140,6 +181,9 @@ class Controller:
         self._explain(now, hurried)
         if self.engine.has_explanations or self._upkeep.has_work:
             return CHORE_INTERVAL
+        return self._until_deadline(now)
+
+    def _until_deadline(self, now: float) -> float | None:
         deadline = self.engine.next_deadline
         return None if deadline is None else deadline - now
 

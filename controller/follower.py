@@ -8,10 +8,11 @@ import asyncio
 import logging
 import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
-from controller.stores.port import Change, Expired, KindNotServed, Store, StoreError
+from controller.stores.port import Bookmarks, Change, Expired, KindNotServed, Store, StoreError
 from crds.kinds import KUEUE_GROUP, MUSTER_GROUP, Body, Key, Kind
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,9 @@ SHORTEST_PAUSE = 0.05
 LONGEST_PAUSE = 5.0
 # A long list must not keep the loop from renewing the Lease.
 OBJECTS_PER_TURN = 200
+# Up to here, a list is quicker than waiting for a bookmark.
+FEW_OBJECTS = 1000
+BOOKMARK_SECONDS = 6.0
 
 
 class _Seen(NamedTuple):
@@ -32,6 +36,12 @@ class _Seen(NamedTuple):
     def of(cls, body: Body) -> "_Seen":
         metadata = body["metadata"]
         return cls(metadata["uid"], int(metadata["resourceVersion"]))
+
+
+class _Goal(NamedTuple):
+    version: int
+    store: Bookmarks
+    reached: asyncio.Event
 
 
 class Follower:
@@ -48,6 +58,9 @@ class Follower:
         self._version = 0
         self._must_list = True
         self._pause = SHORTEST_PAUSE
+        self._goal: _Goal | None = None
+        self._awaited_list: asyncio.Event | None = None
+        self._interruption: asyncio.Timeout | None = None
 
     @property
     def version(self) -> int:
@@ -72,22 +85,75 @@ class Follower:
             self._seen[key] = seen._replace(gone=True)
             self._deliver(Change("DELETED", _remains(key, uid)))
 
+    async def catch_up(self, store: Bookmarks) -> None:
+        """Return once every change that was stored before the call has been delivered.
+
+        A watch that says nothing may be up to date, late or dead, so it proves nothing.
+        """
+        if len(self._seen) > FEW_OBJECTS:
+            with suppress(StoreError, TimeoutError):
+                async with asyncio.timeout(BOOKMARK_SECONDS):
+                    await self._watch_up_to(int(await store.latest_version(self._kind)), store)
+                    return
+        listed = self._awaited_list = asyncio.Event()
+        self._interrupt()
+        await listed.wait()
+
+    async def _watch_up_to(self, version: int, store: Bookmarks) -> None:
+        if self._version < version:
+            goal = self._goal = _Goal(version, store, asyncio.Event())
+            self._interrupt()
+            try:
+                await goal.reached.wait()
+            finally:
+                self._goal = None
+
+    def _interrupt(self) -> None:
+        if self._interruption and not self._interruption.expired():
+            self._interruption.reschedule(0)
+
     async def run(self) -> None:
         while True:
+            # Only a list that begins after it was asked for will do.
+            awaited = self._awaited_list
             try:
-                if self._must_list:
+                if self._must_list or awaited:
                     await self._list()
-                await self._watch()
+                    self._announce(awaited)
+                if not self._awaited_list:
+                    await self._unless_interrupted(self._watch)
             except KindNotServed:
                 self._treat_as_empty()
+                self._announce(awaited)
             except Expired:
                 self.healthy = False
                 self._must_list = True
             except StoreError as error:
                 self.healthy = False
                 log.warning("Cannot follow %s, and will try again: %s", self._kind.plural, error)
-            await asyncio.sleep(self._pause * random.uniform(0.5, 1))
-            self._pause = min(2 * self._pause, LONGEST_PAUSE)
+            else:
+                if self._goal or self._awaited_list:
+                    await asyncio.sleep(SHORTEST_PAUSE)
+                    continue
+            await self._unless_interrupted(self._back_off)
+
+    def _announce(self, listed: asyncio.Event | None) -> None:
+        if listed:
+            listed.set()
+            if self._awaited_list is listed:
+                self._awaited_list = None
+
+    async def _unless_interrupted(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._interruption:
+                    await work()
+        finally:
+            self._interruption = None
+
+    async def _back_off(self) -> None:
+        await asyncio.sleep(self._pause * random.uniform(0.5, 1))
+        self._pause = min(2 * self._pause, LONGEST_PAUSE)
 
     async def _list(self) -> None:
         listing = await self._store.list(self._kind)
@@ -108,14 +174,20 @@ class Follower:
     async def _watch(self) -> None:
         clock = asyncio.get_running_loop().time
         started = clock()
+        watch = self._goal.store.watch_briefly if self._goal else self._store.watch
         try:
-            async for change in self._store.watch(self._kind, str(self._version)):
+            async for change in watch(self._kind, str(self._version)):
                 self.healthy = True
+                version = int(change.body["metadata"]["resourceVersion"])
+                if version <= self._version:
+                    continue  # A repeated event could bring a deleted object back.
                 if change.type == "DELETED":
                     self._observe_deletion(change.body)
                 elif change.type != "BOOKMARK":
                     self._observe(change.body)
-                self._version = int(change.body["metadata"]["resourceVersion"])
+                self._version = version
+                if self._goal and self._version >= self._goal.version:
+                    self._goal.reached.set()
         finally:
             # Only a watch that lasted resets the back-off; one that opens and breaks at once would spin.
             if self.healthy and clock() - started > LONGEST_PAUSE:
@@ -194,6 +266,21 @@ class Followers:
     @property
     def healthy(self) -> bool:
         return all(follower.healthy for follower in self._followers.values())
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return list(self._followers)
+
+    @property
+    def unlisted(self) -> list[Kind]:
+        return [kind for kind, each in self._followers.items() if not each.synced.is_set()]
+
+    @property
+    def failing(self) -> list[Kind]:
+        return [kind for kind, each in self._followers.items() if each.synced.is_set() and not each.healthy]
+
+    async def catch_up(self, store: Bookmarks) -> None:
+        await asyncio.gather(*(each.catch_up(store) for each in self._followers.values()))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

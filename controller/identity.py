@@ -13,6 +13,9 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+PREFIX = "muster:"
+"""Tells Muster's Leases from Kueue's, which have the same name."""
+
 
 @dataclass(frozen=True, slots=True)
 class Identity:
@@ -21,7 +24,7 @@ class Identity:
     @property
     def name(self) -> str:
         # The host's name tells apart machines that were cloned with their state folder.
-        return f"{socket.gethostname()}_{self.file.stem}"
+        return f"{PREFIX}{socket.gethostname()}_{self.file.stem}"
 
     def outlived(self, holder: str) -> bool:
         """Whether `holder` is an id from the same folder whose process has ended."""

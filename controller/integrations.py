@@ -14,6 +14,8 @@ from controller.recording.recorder import Recorder
 from controller.stores.port import Store
 from crds.configuration import Configuration
 
+TIDY_SECONDS = 10.0
+
 
 class Integrations:
     def __init__(
@@ -28,13 +30,15 @@ class Integrations:
         self.jobs = JobReconciler(store, followers, events, configuration, self.adapters, recorder=recorder)
         native = NativeIntegration(store, followers, events, configuration)
         pods = PodReconciler(store, followers, events, configuration, native.sources, recorder)
-        self._parts = (
-            self.jobs,
-            pods,
-            native,
-            Enforcer(store, followers),
-            ProvisioningReconciler(store, followers),
-        )
+        self._queueing = self.jobs, pods, Enforcer(store, followers), ProvisioningReconciler(store, followers)
+        self._parts = (*self._queueing, native)
+
+    async def stand_by(self) -> None:
+        """Until `run`, whatever changes stays queued. Without this, so would all that has ever existed."""
+        while True:
+            await asyncio.sleep(TIDY_SECONDS)
+            for part in self._queueing:
+                part.forget_the_gone()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

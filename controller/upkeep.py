@@ -117,6 +117,7 @@ class Upkeep:
         self._terminating.pop(address, None)
         if change.type == "DELETED":
             self._objects.pop(address, None)
+            self._due.pop(address, None)
             return
         held = self._objects.setdefault(address, _Object(change.body))
         held.body, held.edited = change.body, held.edited or not held.writing

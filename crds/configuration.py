@@ -204,8 +204,13 @@ class Configuration(Partial):
 
 def load_configuration(path: Path | str) -> tuple[Configuration, list[str]]:
     """The settings in a file, and a warning for each that has no effect. Raises InvalidInput."""
-    source = str(path)
-    body = _only_document(Path(path))
+    configuration, ignored = configuration_in(read_configuration_file(Path(path)), str(path))
+    return configuration, [f"{path}: {setting} is ignored; Muster does not support it" for setting in ignored]
+
+
+def configuration_in(data: bytes, source: str) -> tuple[Configuration, list[str]]:
+    """The settings, and those of them that have no effect. Raises InvalidInput."""
+    body = _only_document(data, source)
     problems = list(_header_problems(body))
     body.pop("kind", None)
     old_style = body.pop("apiVersion", None) == _VERSIONS[1]
@@ -228,22 +233,24 @@ def load_configuration(path: Path | str) -> tuple[Configuration, list[str]]:
             if name not in FRAMEWORKS
         ),
     ]
-    return configuration, [
-        f"{source}: {setting} is ignored; Muster does not support it" for setting in ignored
-    ]
+    return configuration, ignored
 
 
-def _only_document(path: Path) -> Body:
+def read_configuration_file(path: Path) -> bytes:
     try:
-        documents, problems = read_documents(path.read_bytes(), str(path))
+        return path.read_bytes()
     except OSError as error:
         problem = Problem("", f"cannot be read: {error.strerror}", "check the path", str(path))
         raise InvalidInput([problem]) from None
+
+
+def _only_document(data: bytes, source: str) -> Body:
+    documents, problems = read_documents(data, source)
     if not documents and not problems:
-        problems.append(Problem("", "is empty", "write 'kind: Configuration' for the defaults", str(path)))
+        problems.append(Problem("", "is empty", "write 'kind: Configuration' for the defaults", source))
     if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
         problems.append(
-            Problem("", "is not one mapping of settings", "keep only the Configuration", str(path))
+            Problem("", "is not one mapping of settings", "keep only the Configuration", source)
         )
     if problems:
         raise InvalidInput(problems)

@@ -11,10 +11,11 @@ from api.backend import Backend, find
 from api.changes import Change
 from api.edits import Edit, etag_of, store_edit
 from controller.stores import port
+from controller.transits import QUOTA_TRANSFERS
 from crds.kinds import CLUSTER_QUEUE, COHORT, Body, Key, Kind
 
 KINDS = {kind.name.lower(): kind for kind in (CLUSTER_QUEUE, COHORT)}
-ANNOTATION = "muster.dev/quota-transfers"
+ANNOTATION = QUOTA_TRANSFERS
 
 
 class Holder(NamedTuple):

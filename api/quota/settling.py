@@ -14,7 +14,7 @@ from api.backend import find
 from api.edits import Edit
 from api.quota.accounts import Account, Transfer
 from api.quota.holders import Holder, Holders
-from controller.stores.port import StoreError
+from controller.stores.port import Store, StoreError
 from crds.errors import InvalidInput
 from crds.kinds import Body
 
@@ -48,14 +48,14 @@ async def keep_settled(holders: Holders) -> None:
                 await holders.transfers_changed.wait()
 
 
-async def settle(holders: Holders, *in_order: Holder) -> None:
+async def settle(holders: Holders, store: Store, *in_order: Holder) -> None:
     """The caller must have the turn."""
     with holders.in_transit() if len(in_order) > 1 else nullcontext():
         for holder in in_order:
-            await _settle(holders, holder)
+            await _settle(holders, store, holder)
 
 
-async def _settle(holders: Holders, holder: Holder) -> None:
+async def _settle(holders: Holders, store: Store, holder: Holder) -> None:
     backend = holders.backend
     if (body := await find(backend.store, holder.kind, holder.key)) is None:
         return
@@ -66,7 +66,7 @@ async def _settle(holders: Holders, holder: Holder) -> None:
     if (after := account.body()) != body:
         edits = [Edit(holder.kind, body, after)]
         async with backend.audit.recording(ACTOR, action, edits) as stored:
-            await holders.write_all(backend.store, edits, stored)
+            await holders.write_all(store, edits, stored)
 
 
 async def _tend(holders: Holders, holder: Holder) -> float:
@@ -79,7 +79,8 @@ async def _tend(holders: Holders, holder: Holder) -> float:
     _close_what_is_over(account, holders.bodies, now)
     if account.body() != body:
         async with holders.turn:
-            await settle(holders, holder, *(each for each in peers if each in holders.with_transfers))
+            concerned = (each for each in peers if each in holders.with_transfers)
+            await settle(holders, holders.backend.leaders_store, holder, *concerned)
     ends = (each.until for each in account.transfers.values() if each.until and not each.outgoing)
     return min(ends, default=float("inf"))
 

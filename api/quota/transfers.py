@@ -132,7 +132,7 @@ async def hand_over(
     except StoreError:
         # The chore would too, but only after the caller has had the answer.
         with suppress(StoreError, InvalidInput):
-            await settle(holders, receiver, giver)
+            await settle(holders, holders.backend.store, receiver, giver)
         raise
 
 

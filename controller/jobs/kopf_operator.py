@@ -21,6 +21,7 @@ async def run_operator(
     kubeconfig: Path | None,
     kinds: Sequence[Kind],
     deliver: Callable[[Kind, Change], object],
+    report: Callable[[bool], object],
     stop: threading.Event,
 ) -> None:
     """Run until `stop` is set or a watch fails for good. Needs a loop of its own: kopf cancels every task."""
@@ -33,7 +34,7 @@ async def run_operator(
 
     # Unlike the default registry, this one never falls back on credentials that it finds by itself.
     registry = kopf.OperatorRegistry()
-    kopf.on.login(id="login", registry=registry, backoff=_LOGIN_PAUSE)(_Login(kubeconfig).session)
+    kopf.on.login(id="login", registry=registry, backoff=_LOGIN_PAUSE)(_Login(kubeconfig, report).session)
     for kind in kinds:
         on_event = kopf.on.event(kind.group, kind.version, kind.plural, param=kind, registry=registry)
         on_event(forward)
@@ -72,7 +73,8 @@ def _settings() -> kopf.OperatorSettings:
 class _Login:
     """The store's own credentials. kopf logs in again whenever the server refuses them."""
 
-    def __init__(self, kubeconfig: Path | None) -> None:
+    def __init__(self, kubeconfig: Path | None, report: Callable[[bool], object]) -> None:
+        self._report = report
         self._credentials = Credentials(kubeconfig)
         self._access: Access | None = None
 
@@ -92,6 +94,20 @@ class _Login:
             connector=aiohttp.TCPConnector(ssl=access.tls),
             headers=access.headers,
             proxy=access.proxy,
-            middlewares=(name_server,),
+            middlewares=(name_server, self._note_outcome),
         )
         return kopf.AiohttpSession(server=access.server, aiohttp_session=session)
+
+    async def _note_outcome(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """kopf retries for a long time, and tells nobody meanwhile."""
+        try:
+            response = await send(request)
+        except BaseException:
+            self._report(True)
+            raise
+        # Being allowed to list says nothing of the watch, and discovery may fail for an unrelated group.
+        if "watch" in request.url.query or (not response.ok and request.url.path.endswith("/jobs")):
+            self._report(not response.ok)
+        return response

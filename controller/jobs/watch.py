@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from controller.stores.port import Change, StoreError
@@ -17,9 +18,14 @@ class JobWatchEnded(StoreError):
 
 
 async def watch_jobs(
-    kubeconfig: Path | None, kinds: Sequence[Kind], observe: Callable[[Kind, Change], None]
+    kubeconfig: Path | None,
+    kinds: Sequence[Kind],
+    observe: Callable[[Kind, Change], None],
+    report: Callable[[bool], None] = lambda failing: None,
 ) -> None:
-    """Call `observe` on this loop for each change, until cancelled. Raises JobWatchEnded.
+    """Call `observe` on this loop for each change, and `report` with whether the watch is failing.
+
+    Runs until cancelled. Raises JobWatchEnded.
 
     Only built-in kinds are watched here, since kopf gives up on all kinds if it is refused one.
     """
@@ -36,7 +42,8 @@ async def watch_jobs(
             # Imported here, so that admission does not wait for kopf to load.
             from controller.jobs.kopf_operator import run_operator
 
-            asyncio.run(run_operator(kubeconfig, kinds, lambda *news: on_loop(observe, *news), stop))
+            deliver, tell = partial(on_loop, observe), partial(on_loop, report)
+            asyncio.run(run_operator(kubeconfig, kinds, deliver, tell, stop))
         except BaseException as error:
             on_loop(endings.put_nowait, error)
         else:

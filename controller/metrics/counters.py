@@ -1,7 +1,10 @@
 """What is counted as it happens: passes, writes, and the steps of Workloads once they are stored."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import ParamSpec
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
@@ -10,11 +13,32 @@ from admission.decisions import Decision, Step, Update
 from admission.state import State
 from crds.workload import Workload
 
+log = logging.getLogger(__name__)
+
+Arguments = ParamSpec("Arguments")
+
 _WAITS = (1, *(2.5 * 2**power for power in range(17)))
 _QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 _BY_QUEUE = ("cluster_queue", "priority_class")
 # A Workload may name any class, and each name would be kept for ever.
 MOST_PRIORITY_CLASSES = 100
+
+
+def _harmless(count: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """A wrong figure is better than no admission. The fault is logged once, since it may recur with each."""
+    reported = False
+
+    @wraps(count)
+    def guarded(*arguments: Arguments.args, **options: Arguments.kwargs) -> None:
+        nonlocal reported
+        try:
+            count(*arguments, **options)
+        except Exception:
+            if not reported:
+                log.exception("Failed to count; the metrics may be too low")
+            reported = True
+
+    return guarded
 
 
 class Counters:
@@ -60,6 +84,7 @@ class Counters:
         meaning = "Changes to runs that are not yet in the ledger."
         Gauge("muster_ledger_backlog", meaning, registry=self.registry).set_function(backlog)
 
+    @_harmless
     def count_pass(self, seconds: float, tried: bool, decisions: Sequence[Decision]) -> None:
         self._pass_time.observe(seconds)
         steps = (m.step for each in decisions if isinstance(each, Update) for m in each.milestones)
@@ -68,10 +93,12 @@ class Counters:
             self._attempts.labels(result).inc()
             self._attempt_time.labels(result).observe(seconds)
 
+    @_harmless
     def count_write(self, seconds: float, result: str) -> None:
         self._write_time.observe(seconds)
         self._writes.labels(result).inc()
 
+    @_harmless
     def count_stored(self, update: Update) -> None:
         """Call it before the engine hears of the write, while it still knows who preempts."""
         workload, now = update.workload, time.time()

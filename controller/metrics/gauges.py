@@ -29,7 +29,11 @@ GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
     "kueue_cluster_queue_lending_limit": ("The most that it lends.", _RESOURCE),
     "kueue_cluster_queue_weighted_share": ("Its borrowed share, over its weight.", (*_QUEUE, "cohort")),
     "kueue_cohort_weighted_share": ("Its borrowed share, over its weight.", ("cohort",)),
-    "muster_ready": ("1 while this process admits Workloads.", ()),
+    "muster_leader": ("1 while this process is the one that decides.", ()),
+    "muster_ready": ("1 while every check of readiness passes.", ()),
+    "muster_failing_watches": ("Kinds that are not being followed.", ()),
+    "muster_database_up": ("1 while the ledger can be reached and written.", ()),
+    "muster_rival_leaders": ("Live leaders that keep this installation from writing.", ("program",)),
     "muster_write_backlog": ("Decisions that are not yet stored.", ()),
 }
 

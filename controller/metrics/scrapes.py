@@ -1,19 +1,21 @@
 """Answers Prometheus. Anyone who reaches the port may ask, so the cost to admission is capped."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Callable
 
-from controller.core import Controller
+from controller.health import Health
 from controller.metrics.exposition import Exposition
-from controller.metrics.gauges import queue_readings
+from controller.metrics.gauges import Reading, queue_readings
+
+log = logging.getLogger(__name__)
 
 REST_PER_SECOND_OF_WORK = 4
 
 
 class Scrapes:
-    def __init__(self, controller: Controller, is_ready: Callable[[], bool], replica_role: str) -> None:
-        self._controller, self._is_ready, self._role = controller, is_ready, replica_role
+    def __init__(self, health: Health) -> None:
+        self._health = health
         self._latest: asyncio.Task[bytes] | None = None
         self._rested_at = 0.0
 
@@ -25,11 +27,21 @@ class Scrapes:
 
     async def _render(self) -> bytes:
         await asyncio.sleep(self._rested_at - time.monotonic())
-        controller, began = self._controller, time.monotonic()
-        loaded = controller.ready.is_set()
-        readings = await controller.read(lambda engine: list(queue_readings(engine.state))) if loaded else []
-        readings += [("muster_ready", (), self._is_ready()), ("muster_write_backlog", (), controller.backlog)]
-        text = await asyncio.to_thread(Exposition(controller.counters.registry, readings, self._role).render)
+        health, began = self._health, time.monotonic()
+        readings = [*await self._of_queues(), *health.readings()]
+        exposition = Exposition(health.controller.counters.registry, readings, health.replica_role)
+        text = await asyncio.to_thread(exposition.render)
         now = time.monotonic()
         self._rested_at = now + REST_PER_SECOND_OF_WORK * (now - began)
         return text
+
+    async def _of_queues(self) -> list[Reading]:
+        """A fault here must not silence the metrics that alerts are built on."""
+        controller = self._health.controller
+        if not controller.ready.is_set():
+            return []
+        try:
+            return await controller.read(lambda engine: list(queue_readings(engine.state)))
+        except Exception:
+            log.exception("Failed to read the queues' metrics")
+            return []

@@ -32,6 +32,9 @@ class ParentSource:
         self._followers.of(self._kind).subscribe(self._on_parent)
         self._followers.of(kinds.NAMESPACE).subscribe(self._on_namespace)
 
+    def expects(self, workload: Key) -> bool:
+        return workload in self._parent_of
+
     def workload_of(self, pod: Body) -> str | None:
         seat = self._gangs.seat(pod)
         parent = self._parents.get(Key(Key.of(pod).namespace, seat.parent)) if seat else None

@@ -40,6 +40,13 @@ class Backlog:
             self._sightings.append(seen)
             self._counts[seen.uid] += 1
 
+    def drop_before(self, moment: float) -> bool:
+        """For a standby, whose leader has written them. True if there were any."""
+        before = len(self._sightings)
+        while self._sightings and self._sightings[0].seen_at < moment:
+            self._drop_oldest()
+        return len(self._sightings) < before
+
     def begin_write(self, most: int) -> list[Sighting]:
         """The oldest, which stay until `end_write`."""
         oldest = list(islice(self._sightings, most))

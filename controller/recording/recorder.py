@@ -12,6 +12,7 @@ from controller.follower import OBJECTS_PER_TURN, Followers
 from controller.jobs.steps import EditWorkload
 from controller.recording.background import in_background
 from controller.recording.backlog import Backlog
+from controller.recording.progress import INTERVAL, Progress
 from controller.recording.witness import Witness
 from controller.stores.port import Change
 from crds.kinds import CLUSTER_QUEUE, WORKLOAD
@@ -26,6 +27,8 @@ GATHER_SECONDS = 0.25
 HEARTBEAT_SECONDS = 30.0
 LONGEST_RETRY_SECONDS = 5.0
 FINALIZER_SECONDS = 600.0
+# How far a leader's unwritten sightings may reach back behind its last write.
+STANDBY_SECONDS = 120.0
 _FAREWELL_SECONDS = 3.0
 _BUSY_BATCH, _BUSY_GATHER_SECONDS = 20, 1.0
 
@@ -44,13 +47,20 @@ class Recorder:
         self._losses_made_up = 0
         self._has_gap = True  # Workloads may have gone without a sighting.
         self._failing = False
+        self._standing_by = False
+        self._progress = Progress(writer.location)
+        self.still_leads: Callable[[], bool] = lambda: True
         self._news = asyncio.Event()
         followers.of(CLUSTER_QUEUE).subscribe(self._witness.see_queue)
         followers.of(WORKLOAD).subscribe(self._on_workload)
 
     @property
     def backlog(self) -> int:
-        return len(self._unwritten)
+        return 0 if self._standing_by else len(self._unwritten)
+
+    @property
+    def is_healthy(self) -> bool:
+        return self._progress.reachable and not self._failing
 
     @property
     def lost(self) -> int:
@@ -74,6 +84,26 @@ class Recorder:
         if waited >= FINALIZER_SECONDS:
             return None
         return min(max(waited, GATHER_SECONDS), LONGEST_RETRY_SECONDS)
+
+    async def check_database(self) -> None:
+        """Beside `stand_by` and `run`, since an idle leader writes too seldom to notice an outage."""
+        if not self._writer.location.file:
+            await self._progress.run()
+
+    async def stand_by(self) -> None:
+        """Until `run`, keep what the leader may die without having written. To write it twice is harmless."""
+        self._standing_by, dropped = True, False
+        try:
+            await self._catch_up()
+            while True:
+                await asyncio.sleep(INTERVAL)
+                # A file may be this replica's own, which no leader writes.
+                written = self._clock() if self._writer.location.file else self._progress.recorded_until
+                dropped |= self._unwritten.drop_before(written - STANDBY_SECONDS)
+        finally:
+            self._standing_by = False
+            if dropped:
+                self._unwritten.extend(self._witness.recap())
 
     async def run(self) -> None:
         log.info("Recording usage in %s", self._writer.location)
@@ -147,7 +177,9 @@ class Recorder:
     async def _write_batch(self) -> bool:
         """True if there is enough left for another."""
         lost = self.lost
-        known = self._witness.latest.keys() | self._unwritten.uids if self._has_gap else None
+        # To a leader that has been replaced, its successor's runs would seem to have vanished.
+        sure = self._has_gap and self.still_leads()
+        known = self._witness.latest.keys() | self._unwritten.uids if sure else None
         batch = Batch(self._unwritten.begin_write(BATCH_SIZE), int(self._clock()), known)
         expiring = await in_background(partial(self._writer.write, batch))
         self._unwritten.end_write()

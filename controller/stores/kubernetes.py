@@ -4,18 +4,20 @@ import asyncio
 import copy
 import random
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import aiohttp
 import orjson
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
+from controller.fence import Fence
 from controller.stores.credentials import Access, CallersToken, Credentials
 from controller.stores.encoding import encode
-from controller.stores.kubernetes_errors import Throttled, error_for
+from controller.stores.kubernetes_errors import Throttled, Unauthenticated, error_for
 from controller.stores.port import Change, Listing, NotFound, Rejected, Unavailable
 from crds.kinds import Body, Key, Kind
 
@@ -23,6 +25,8 @@ PAGE_SIZE = 500
 ATTEMPTS = 6
 # The server ends each watch after a time in this range, so that they do not all reconnect at once.
 WATCH_SECONDS = (300, 600)
+# The server sends a bookmark two seconds before it ends a watch, so this is the least that gets one.
+BRIEF_WATCH_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,22 @@ class Timeouts:
     request: float = 30.0
     # A healthy watch carries a bookmark every minute.
     silence: float = 70.0
+
+
+class _FencedBody(aiohttp.BytesPayload):
+    """Connecting takes time, so the fence is asked again as the body goes out. A write needs its body."""
+
+    def __init__(self, data: bytes, fence: Fence) -> None:
+        super().__init__(data)
+        self._fence = fence
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        if self._fence.has_lapsed:
+            raise ConnectionAbortedError("this process no longer leads")
+        await super().write_with_length(writer, content_length)
+
+
+_Data = bytes | _FencedBody | None
 
 
 class KubernetesStore:
@@ -41,6 +61,20 @@ class KubernetesStore:
         self._session = session
         self._credentials: Credentials | CallersToken = credentials
         self._timeouts = timeouts
+        self._fence: Fence | None = None
+        self._selector: dict[str, str] = {}
+
+    def behind(self, fence: Fence) -> "KubernetesStore":
+        """The same cluster, written to only while the fence is open."""
+        fenced = copy.copy(self)
+        fenced._fence = fence
+        return fenced
+
+    def named(self, name: str) -> "KubernetesStore":
+        """The same cluster, whose lists and watches show only objects of that name."""
+        narrowed = copy.copy(self)
+        narrowed._selector = {"fieldSelector": f"metadata.name={name}"}
+        return narrowed
 
     def with_token(self, token: str) -> "KubernetesStore":
         """The same cluster, with the rights of that token alone."""
@@ -50,7 +84,7 @@ class KubernetesStore:
 
     async def list(self, kind: Kind, namespace: str | None = None) -> Listing:
         path = _collection_path(kind, namespace)
-        query = {"limit": str(PAGE_SIZE)}
+        query = {"limit": str(PAGE_SIZE), **self._selector}
         items = []
         while True:
             page = await self._call("GET", f"{path}?{urlencode(query)}")
@@ -62,17 +96,28 @@ class KubernetesStore:
             if not query["continue"]:
                 return Listing(items, page["metadata"]["resourceVersion"])
 
-    async def watch(self, kind: Kind, since: str) -> AsyncIterator[Change]:
+    async def latest_version(self, kind: Kind) -> str:
+        page = await self._call("GET", f"{_collection_path(kind)}?limit=1")
+        return str(page["metadata"]["resourceVersion"])
+
+    def watch(self, kind: Kind, since: str) -> AsyncIterator[Change]:
+        return self._watch(kind, since, random.randint(*WATCH_SECONDS), self._timeouts.silence)
+
+    def watch_briefly(self, kind: Kind, since: str) -> AsyncIterator[Change]:
+        return self._watch(kind, since, BRIEF_WATCH_SECONDS, BRIEF_WATCH_SECONDS + 1)
+
+    async def _watch(self, kind: Kind, since: str, seconds: int, silence: float) -> AsyncIterator[Change]:
         query = {
+            **self._selector,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": since,
-            "timeoutSeconds": random.randint(*WATCH_SECONDS),
+            "timeoutSeconds": seconds,
         }
         with self._failures_as_unavailable():
             async with await self._send("GET", f"{_collection_path(kind)}?{urlencode(query)}") as response:
                 yield Change("BOOKMARK", {"metadata": {"resourceVersion": since}})
-                async for line in _lines(response.content, self._timeouts.silence):
+                async for line in _lines(response.content, silence):
                     event = orjson.loads(line)
                     if event["type"] == "ERROR":
                         await _sit_out_or_raise(event["object"])
@@ -109,28 +154,37 @@ class KubernetesStore:
 
     async def _send(self, method: str, path: str, body: Body | None = None) -> aiohttp.ClientResponse:
         """A successful response, yet to be read. Only requests that surely did nothing are sent again."""
-        data = None if body is None else encode(body)
+        fence = None if body is None else self._fence
+        encoded = None if body is None else encode(body)
         attempt = 0
         while True:
             attempt += 1
             access = await self._credentials.access()
-            async with asyncio.timeout(self._timeouts.request):
-                response = await self._request(access, method, path, data)
-                if response.status < 300:
-                    return response
-                async with response:
-                    status = _status_in(await response.read())
-            error = error_for(response.status, status, response.headers.get("Retry-After"))
-            if response.status == 401 and attempt == 1:
+            if fence:
+                await fence.passage()
+            data = _FencedBody(encoded, fence) if fence and encoded else encoded
+            try:
+                with fence.writing(path) if fence else nullcontext():
+                    return await self._attempt(access, method, path, data)
+            except Unauthenticated:
+                if attempt > 1:
+                    raise
                 self._credentials.refused(access)
-            elif isinstance(error, Throttled) and attempt < ATTEMPTS:
+            except Throttled as error:
+                if attempt >= ATTEMPTS:
+                    raise
                 await asyncio.sleep(error.seconds)
-            else:
-                raise error
 
-    async def _request(
-        self, access: Access, method: str, path: str, data: bytes | None
-    ) -> aiohttp.ClientResponse:
+    async def _attempt(self, access: Access, method: str, path: str, data: _Data) -> aiohttp.ClientResponse:
+        async with asyncio.timeout(self._timeouts.request):
+            response = await self._request(access, method, path, data)
+            if response.status < 300:
+                return response
+            async with response:
+                status = _status_in(await response.read())
+        raise error_for(response.status, status, response.headers.get("Retry-After"))
+
+    async def _request(self, access: Access, method: str, path: str, data: _Data) -> aiohttp.ClientResponse:
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
         return await self._session.request(
             method,

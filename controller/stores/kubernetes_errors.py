@@ -24,13 +24,17 @@ class Throttled(Unavailable):
         self.seconds = seconds
 
 
+class Unauthenticated(Forbidden):
+    """The credentials were refused, and fresh ones may do."""
+
+
 def error_for(code: int, status: Body, retry_after: str | None = None) -> StoreError:
     """The error for an HTTP status code and its Status object, which a proxy's answer may lack."""
     message = f"{status.get('message') or 'the API server gave no reason'} (HTTP {code})"
     details = status.get("details") or {}
     causes = {cause.get("reason") for cause in details.get("causes") or ()}
     if code in (401, 403):
-        return Forbidden(message)
+        return Unauthenticated(message) if code == 401 else Forbidden(message)
     if code == 404:
         return NotFound(message) if details.get("name") else KindNotServed(message)
     if code == 409:

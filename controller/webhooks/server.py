@@ -36,7 +36,11 @@ _NOT_LISTED = "Muster has not yet listed the namespaces and queues; try again"
 
 
 async def serve_webhooks(
-    store: Store, configuration: Configuration, namespace: str, read: Read | None = None
+    store: Store,
+    configuration: Configuration,
+    namespace: str,
+    read: Read | None = None,
+    on_ready: Callable[[], None] = lambda: None,
 ) -> None:
     """Serve until cancelled, if a webhook is configured. Raises OSError if it cannot listen.
 
@@ -63,6 +67,7 @@ async def serve_webhooks(
             async with _listening(routes, settings, tls) as address:
                 await followers.synced()
                 listed.set()
+                on_ready()
                 log.info("Serving webhooks on %s", address)
                 await asyncio.Event().wait()
     except ExceptionGroup as failures:

@@ -1,0 +1,92 @@
+"""A replica's way from standby to leader, and out again."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from controller.core import Controller
+from controller.fence import Fence
+from controller.follower import Followers
+from controller.lease import Standby, Succession
+from controller.rivals import Rivals
+from controller.stores.port import Bookmarks
+
+# The API server drops a request whose client has died, unless it is already on its way to etcd.
+IN_FLIGHT_SECONDS = 0.25
+ANSWER_SECONDS = 5.0
+
+Work = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Displaced(Exception):
+    """A rival has come alive. What this leader had decided is void, so it must start again as a standby."""
+
+
+class Leadership:
+    def __init__(
+        self, store: Bookmarks, followers: Followers, controller: Controller, rivals: Rivals, fence: Fence
+    ) -> None:
+        self._store, self._followers, self._controller = store, followers, controller
+        self._rivals, self._fence = rivals, fence
+        self._following = asyncio.Event()
+
+    async def follow(self) -> None:
+        """Not before the first try for the Lease: lists that are made under it need no catching up."""
+        await self._following.wait()
+        await self._followers.run()
+
+    async def may_lead(self) -> bool:
+        if self._following.is_set() and not self._followers.healthy:
+            return False  # It could decide nothing, and would keep the Lease from one that can.
+        await self._rivals.look()
+        return not self._rivals.alive
+
+    async def wait(self, seconds: float) -> None:
+        self._following.set()
+        await self._rivals.news(seconds)
+
+    async def run(
+        self, lease: Callable[[Standby], AbstractAsyncContextManager[Succession]], stand_by: Work, lead: Work
+    ) -> None:
+        """Runs `stand_by` and then `lead`, until cancelled. Raises LeaseLost or Displaced, in a group."""
+        taken: asyncio.Future[Succession] = asyncio.get_running_loop().create_future()
+        async with asyncio.TaskGroup() as tasks:
+            work = tasks.create_task(self._work(taken, stand_by, lead))
+            async with lease(self) as succession:
+                taken.set_result(succession)
+                try:
+                    await self._until_rival()
+                finally:
+                    await self._step_down(work)
+
+    async def _work(self, taken: asyncio.Future[Succession], stand_by: Work, lead: Work) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            standing_by = tasks.create_task(stand_by())
+            await self._catch_up(await taken)
+            standing_by.cancel()
+        self._controller.lead()
+        await lead()
+
+    async def _catch_up(self, succession: Succession) -> None:
+        """A decision that misses one of the predecessor's would hand out its room a second time."""
+        warm = self._following.is_set()
+        self._following.set()
+        if not succession.orderly:
+            await asyncio.sleep(IN_FLIGHT_SECONDS)
+        if warm:
+            await self._followers.catch_up(self._store)
+
+    async def _until_rival(self) -> None:
+        while not (rivals := self._rivals.elsewhere):
+            await self._rivals.news()
+        raise Displaced(str(rivals[0]))
+
+    async def _step_down(self, work: asyncio.Task[None]) -> None:
+        """The answers come first, so that the ledger's last write has the admissions among them."""
+        self._fence.close()
+        self._controller.retire()
+        if not self._fence.has_lapsed:
+            await self._fence.await_answers(ANSWER_SECONDS)
+        work.cancel()
+        await asyncio.wait([work])

@@ -1,0 +1,152 @@
+"""Other programs that hand out the same quota: Kueue, or a Muster with another Lease."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from controller.identity import PREFIX
+from controller.stores.kubernetes import KubernetesStore
+from controller.stores.port import Listing, NotFound, Rejected, StoreError
+from crds.configuration import LeaderElection
+from crds.kinds import LEASE, Body, Key
+
+log = logging.getLogger(__name__)
+
+KUEUES_LEASE = LeaderElection().resource_name
+CLOCK_SKEW = 30.0
+RETRY_SECONDS = 1.0
+REFUSED_RETRY_SECONDS = 60.0
+
+Program = Literal["kueue", "muster"]
+
+
+class Rival(NamedTuple):
+    program: Program
+    lease: Key
+    holder: str
+
+    def __str__(self) -> str:
+        who = "Kueue's leader" if self.program == "kueue" else "another Muster's leader"
+        return f"{who} is alive ({self.holder} holds the Lease {self.lease})"
+
+
+class _Sighting(NamedTuple):
+    version: int
+    spec: Body
+    lapses_at: float
+
+
+class Rivals:
+    """Follows the Leases that have Kueue's name or ours, in every namespace."""
+
+    def __init__(self, store: KubernetesStore, settings: LeaderElection, own: Key | None) -> None:
+        self._stores = {name: store.named(name) for name in (KUEUES_LEASE, settings.resource_name)}
+        self._usual_duration, self._own = settings.lease_duration, own
+        self._leases: dict[Key, _Sighting] = {}
+        self._warned = False
+        self._reported: list[Rival] = []
+        self._news = asyncio.Event()
+
+    @property
+    def alive(self) -> list[Rival]:
+        """A Muster that holds our own Lease is no rival, but our leader."""
+        now, found = time.monotonic(), []
+        for key, (_, spec, lapses_at) in sorted(self._leases.items()):
+            holder = spec.get("holderIdentity") or ""
+            if holder and now < lapses_at and not (key == self._own and holder.startswith(PREFIX)):
+                found.append(Rival("muster" if holder.startswith(PREFIX) else "kueue", key, holder))
+        return found
+
+    @property
+    def elsewhere(self) -> list[Rival]:
+        """Those that holding our own Lease does not keep out."""
+        return [each for each in self.alive if each.lease != self._own]
+
+    async def look(self) -> None:
+        """Read the Leases afresh, since a watch may lag. Raises StoreError."""
+        for name in self._stores:
+            await self._list(name)
+
+    async def news(self, seconds: float | None = None) -> None:
+        """Return when a Lease changes, ours included, or a rival's lapses, or after `seconds`."""
+        lapses = [self._leases[each.lease].lapses_at - time.monotonic() for each in self.alive]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(lapses if seconds is None else [seconds, *lapses], default=None)):
+                await self._news.wait()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for name in self._stores:
+                tasks.create_task(self._follow(name))
+            while True:
+                self._report()
+                await self.news()
+
+    async def _follow(self, name: str) -> None:
+        while True:
+            pause = RETRY_SECONDS
+            try:
+                if listing := await self._list(name):
+                    await self._watch(name, listing.version)
+                else:
+                    pause = REFUSED_RETRY_SECONDS
+            except StoreError as error:
+                log.debug("Cannot watch the Leases named %s: %s", name, error)
+            await asyncio.sleep(pause)
+
+    async def _list(self, name: str) -> Listing | None:
+        try:
+            listing = await self._stores[name].list(LEASE)
+        except (Rejected, NotFound) as error:
+            if not self._warned:
+                log.warning(
+                    "Muster cannot tell whether Kueue runs in another namespace; "
+                    "let it list and watch Leases in all namespaces: %s",
+                    error,
+                )
+            self._warned = True
+            return None
+        listed = {Key.of(each) for each in listing.items}
+        for key, seen in list(self._leases.items()):
+            if key.name == name and key not in listed and seen.version <= int(listing.version):
+                self._forget(key)
+        for lease in listing.items:
+            self._note(lease)
+        return listing
+
+    async def _watch(self, name: str, since: str) -> None:
+        async for change in self._stores[name].watch(LEASE, since):
+            if change.type == "DELETED":
+                self._forget(Key.of(change.body))
+            elif change.type != "BOOKMARK":
+                self._note(change.body)
+
+    def _forget(self, key: Key) -> None:
+        # The holder of a Lease that was deleted goes on, and soon makes it again.
+        if (seen := self._leases.get(key)) and seen.lapses_at <= time.monotonic():
+            del self._leases[key]
+
+    def _note(self, lease: Body) -> None:
+        key, spec, version = Key.of(lease), lease.get("spec") or {}, int(lease["metadata"]["resourceVersion"])
+        before = self._leases.get(key)
+        if before and (version <= before.version or spec == before.spec):
+            return
+        left = spec.get("leaseDurationSeconds") or self._usual_duration
+        if before is None and (renewed := spec.get("renewTime")):
+            # Its holder's clock is trusted only so far as to tell a long-dead one at first sight.
+            left -= max(0, time.time() - datetime.fromisoformat(renewed).timestamp() - CLOCK_SKEW)
+        self._leases[key] = _Sighting(version, spec, time.monotonic() + left)
+        news, self._news = self._news, asyncio.Event()
+        news.set()
+
+    def _report(self) -> None:
+        alive = self.alive
+        for rival in alive:
+            if rival not in self._reported:
+                log.warning("Writing nothing while %s. Stop it to let this Muster take over", rival)
+        if self._reported and not alive:
+            log.info("No other leader is alive any more")
+        self._reported = alive
