@@ -1,0 +1,1 @@
+"""Two replicas under load and random faults, on a real control plane. Linux only."""
