@@ -2,19 +2,19 @@
 
 import asyncio
 import contextlib
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from controller.stores.port import Change, StoreError
+from controller.stores.port import Change
 from crds.kinds import JOB, Kind
 
+log = logging.getLogger(__name__)
+
 _STOP_SECONDS = 5.0
-
-
-class JobWatchEnded(StoreError):
-    """Jobs are no longer seen, so the process must end rather than look healthy."""
+_RESTART_SECONDS = 2.0
 
 
 async def watch_jobs(
@@ -25,11 +25,19 @@ async def watch_jobs(
 ) -> None:
     """Call `observe` on this loop for each change, and `report` with whether the watch is failing.
 
-    Runs until cancelled. Raises JobWatchEnded.
-
-    Only built-in kinds are watched here, since kopf gives up on all kinds if it is refused one.
+    Only batch Jobs are watched here, since kopf gives up on all kinds if it is refused one.
     """
-    kinds = [kind for kind in kinds if kind == JOB]
+    while JOB in kinds:
+        # kopf also gives up on an error in the stream, and on a failure that outlasts its retries.
+        cause = await _watch_until_it_ends(kubeconfig, observe, report)
+        report(True)
+        log.warning("Cannot follow %s, and will try again: %s", JOB.plural, cause or "no reason was given")
+        await asyncio.sleep(_RESTART_SECONDS)
+
+
+async def _watch_until_it_ends(
+    kubeconfig: Path | None, observe: Callable[[Kind, Change], None], report: Callable[[bool], None]
+) -> BaseException | None:
     loop, stop = asyncio.get_running_loop(), threading.Event()
     endings: asyncio.Queue[BaseException | None] = asyncio.Queue()
 
@@ -43,7 +51,7 @@ async def watch_jobs(
             from controller.jobs.kopf_operator import run_operator
 
             deliver, tell = partial(on_loop, observe), partial(on_loop, report)
-            asyncio.run(run_operator(kubeconfig, kinds, deliver, tell, stop))
+            asyncio.run(run_operator(kubeconfig, [JOB], deliver, tell, stop))
         except BaseException as error:
             on_loop(endings.put_nowait, error)
         else:
@@ -52,12 +60,7 @@ async def watch_jobs(
     thread = threading.Thread(target=run, name="job watch", daemon=True)
     thread.start()
     try:
-        cause = await endings.get()
+        return await endings.get()
     finally:
         stop.set()
         await asyncio.to_thread(thread.join, _STOP_SECONDS)
-    watched = ", ".join(kind.plural for kind in kinds)
-    raise JobWatchEnded(
-        f"the watch on {watched} has ended ({cause or 'no reason was given'}); "
-        "check that the API server is reachable and lets Muster list and watch them"
-    ) from cause

@@ -2,11 +2,9 @@
 
 import asyncio
 
-import pytest
-
 from cli.sandbox.plane import kubeconfig_text
 from controller.jobs import kopf_operator
-from controller.jobs.watch import JobWatchEnded, watch_jobs
+from controller.jobs.watch import watch_jobs
 from crds.kinds import JOB
 from tests.support.jobs import Team, client_for, job
 from tests.support.waiting import eventually_async
@@ -42,9 +40,24 @@ async def test_listing_and_watching_jobs_is_all_the_access_it_needs(plane, tmp_p
     assert [record.message for record in caplog.records if record.name.startswith("kopf")] == []
 
 
-async def test_a_watch_that_is_refused_ends_in_an_error(plane, tmp_path, monkeypatch):
+async def test_a_watch_that_kopf_gives_up_on_is_reported_and_started_again(
+    plane, tmp_path, monkeypatch, caplog
+):
     impatient = kopf_operator._settings()
     impatient.networking.error_backoffs = ()
     monkeypatch.setattr(kopf_operator, "_settings", lambda: impatient)
-    with pytest.raises(JobWatchEnded, match="lets Muster list and watch them"):
-        await watch_jobs(kubeconfig_for(plane, "stranger", tmp_path), [JOB], print)
+    kubeconfig, seen, failing = kubeconfig_for(plane, "late", tmp_path), [], []
+    watching = asyncio.create_task(
+        watch_jobs(kubeconfig, [JOB], lambda _, change: seen.append(change.type), failing.append)
+    )
+    await eventually_async(lambda: "Cannot follow jobs" in caplog.text)
+    assert failing[-1]
+    plane.kubectl(
+        "create", "clusterrolebinding", "late", "--clusterrole=late", "--serviceaccount=default:late"
+    )
+    plane.kubectl("create", "clusterrole", "late", "--verb=list,watch", "--resource=jobs.batch")
+    with client_for(plane) as client:
+        Team(client, "default").create(JOB, job(name="meanwhile"))
+    await eventually_async(lambda: seen and not failing[-1])
+    watching.cancel()
+    await asyncio.wait([watching])
