@@ -19,12 +19,12 @@ from api.edits import Edit
 from api.kinds import collection_path
 from api.packed import without_managed_fields
 from api.schemas import WorkloadBody
+from controller.jobs.workloads import parsed
 from controller.stores.port import Conflict
 from crds.gang_annotations import CHECKPOINTED_AT
 from crds.kinds import WORKLOAD, Body, Key
 from crds.merge_patch import merged
 from crds.meta import format_time
-from crds.registry import salvage
 from crds.workload import Workload
 
 router = APIRouter(prefix=collection_path(WORKLOAD, "{namespace}") + "/{name}", tags=["runners"])
@@ -99,13 +99,6 @@ async def checkpoint(change: UsesChange, namespace: str, name: str) -> Reported:
         return {"metadata": {"annotations": {CHECKPOINTED_AT: format_time(time.time())}}}
 
     return await _report(change, "checkpoint", Key(namespace, name), note, on_status=False)
-
-
-def parsed(body: Body) -> Workload:
-    """A cluster may hold a Workload that Muster cannot read whole."""
-    workload = salvage(WORKLOAD, body)
-    assert isinstance(workload, Workload)
-    return workload
 
 
 def _require_running(workload: Workload) -> None:

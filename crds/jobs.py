@@ -119,6 +119,10 @@ class _HeadGroup(Partial):
 
 class _WorkerGroup(_Replicas):
     group_name: str
+    replicas: Count = 0
+    min_replicas: Count = 0
+    max_replicas: Count | None = None
+    suspend: Flag = False
     num_of_hosts: Positive = 1
 
 

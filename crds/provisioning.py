@@ -7,6 +7,7 @@ from pydantic import Field
 from crds.fields import Int32, Keyed, LabelKey, Name, Schema, stored
 from crds.meta import Model, Resource
 
+PARAMETER_PREFIX = "provreq.kueue.x-k8s.io/"
 CONTROLLER_NAME = "kueue.x-k8s.io/provisioning-request"
 
 

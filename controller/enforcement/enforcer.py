@@ -4,18 +4,17 @@ import asyncio
 import time
 from collections import defaultdict
 
-from admission.events import Observed
 from controller.enforcement.pinning import Host, Release, Removal, steps_for
 from controller.follower import Followers
 from controller.jobs.operated import true_condition
 from controller.jobs.work_queue import WorkQueue
+from controller.jobs.workloads import parsed
 from controller.reconciling.index import Index
 from controller.reconciling.objects import Objects
 from controller.stores.port import Change, Store, StoreError
 from crds import kinds, labels
 from crds.kinds import Body, Key
 from crds.meta import format_time
-from crds.workload import Workload
 
 WORKERS = 4
 WRITES_AT_ONCE = 16
@@ -77,9 +76,7 @@ class Enforcer:
         if key not in self._workloads or key not in self._pods:
             return
         seen = self._workloads[key]
-        workload = Observed.of(kinds.WORKLOAD, seen).resource
-        assert isinstance(workload, Workload)
-        steps = list(steps_for(workload, list(self._pods.of(key).values()), self._hosts))
+        steps = list(steps_for(parsed(seen), list(self._pods.of(key).values()), self._hosts))
         for start in range(0, len(steps), WRITES_AT_ONCE):
             if self._workloads.get(key) is not seen:
                 return  # It has been queued again, and may have been evicted or repaired.

@@ -3,23 +3,32 @@
 Nothing is remembered between steps, so a controller that is killed after any write carries on from there.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from admission import transitions
-from admission.events import Observed
 from controller.jobs import templates, workloads
 from controller.jobs.adapter import Activity, Edit, JobAdapter, Outcome, Role
 from controller.jobs.fields import label_field, labels_of
-from controller.jobs.operated import reported_outcome
-from controller.jobs.ownership import controller_of, ownership, prebuilt_key
-from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
+from controller.jobs.operated import reported_outcome, true_condition
+from controller.jobs.ownership import controller_of, ownership, prebuilt_key, workload_key
+from controller.jobs.steps import (
+    CreateWorkload,
+    DeleteWorkload,
+    EditJob,
+    EditWorkload,
+    Notice,
+    Step,
+    Wait,
+    let_go_of,
+    other_finalizers,
+)
 from controller.jobs.surroundings import Surroundings
 from crds import labels
 from crds.errors import InvalidInput, Problem
-from crds.kinds import WORKLOAD, Body, Key
+from crds.kinds import Body, Key
 from crds.meta import ObjectMeta
-from crds.workload import Workload
 
 # A job on which no controller has reported this long after its creation is taken to have no pods.
 _FIRST_REPORT_SECONDS = 3.0
@@ -33,6 +42,8 @@ class Situation:
     job: Body
     around: Surroundings
     now: float
+    pods_on_nodes: bool = False
+    """Some are seen there, whatever the job's operator reports."""
 
     @cached_property
     def roles(self) -> list[Role]:
@@ -71,18 +82,37 @@ def step_without_workload(at: Situation, prebuilt: Body | None = None) -> Step |
 
 def step_without_job(workload: Body, now: float) -> Step | None:
     """For a Workload whose job is known to be gone, or going. The garbage collector deletes it."""
-    state = _parsed(workload)
+    state = workloads.parsed(workload)
     if state.holds("Finished") or state.metadata.deletion_timestamp is not None:
-        return _let_go(workload)
+        return let_go_of(workload)
     patch = transitions.finished(state, "OwnerNotFound", "The job was deleted", now)
     return EditWorkload(workload, Edit(patch, status=True))
+
+
+def own_first(at: Situation, claimants: Sequence[Body]) -> list[Body]:
+    """Several Workloads may name one job as their owner, as when somebody stores a copy of one."""
+    started, expected = templates.started_for(at.roles), workload_key(at.adapter.kind, at.job).name
+
+    def claim(workload: Body) -> tuple[bool, bool, bool, str]:
+        name = workload["metadata"]["name"]
+        return bool(true_condition(workload, "Finished")), name != started, name != expected, name
+
+    return sorted(claimants, key=claim)
+
+
+def step_for_extra(workload: Body) -> Step | None:
+    """For a Workload whose job has another. Nothing would ever use or release its quota."""
+    if "deletionTimestamp" in workload["metadata"] or true_condition(workload, "Finished"):
+        return let_go_of(workload)
+    message = f"Deleted Workload {Key.of(workload)}: The job has another"
+    return DeleteWorkload(workload, Notice("DeletedWorkload", message))
 
 
 class Pair:
     """A job and the Workload it owns."""
 
     def __init__(self, at: Situation, workload: Body) -> None:
-        self.at, self.workload, self.state = at, workload, _parsed(workload)
+        self.at, self.workload, self.state = at, workload, workloads.parsed(workload)
         self.reserved = self.state.holds("QuotaReserved")
         self.admitted = self.reserved and self.state.holds("Admitted")
         self.started = templates.started_for(at.roles) == self.state.metadata.name
@@ -93,12 +123,12 @@ class Pair:
         if outcome := at.outcome:
             reason = "Succeeded" if outcome.succeeded else "Failed"
             return (
-                _let_go(self.workload) if state.holds("Finished") else self._finish(reason, outcome.message)
+                let_go_of(self.workload) if state.holds("Finished") else self._finish(reason, outcome.message)
             )
         if state.holds("Finished"):
-            return self._stop("The Workload is finished") or _let_go(self.workload)
+            return self._stop("The Workload is finished") or let_go_of(self.workload)
         if state.metadata.deletion_timestamp is not None:
-            return self._once_stopped("The Workload was deleted", _let_go(self.workload))
+            return self._once_stopped("The Workload was deleted", let_go_of(self.workload))
         if self.reserved and (eviction := state.condition("Evicted")) and eviction.status == "True":
             return self._once_stopped(eviction.message or eviction.reason, self._release())
         # Taking the label off a job that has started does not free it from its quota.
@@ -215,6 +245,8 @@ def _stop(at: Situation, started_by: Body | None, why: str) -> Step | None:
 
 def _when(at: Situation, step: Step | None, *allowed: Activity) -> Step | None:
     activity = Activity.INACTIVE if at.around.embedded else at.adapter.activity(at.job)
+    if at.pods_on_nodes and activity is not Activity.ACTIVE:
+        activity = Activity.TERMINATING
     if activity is Activity.UNREPORTED:
         created = ObjectMeta.model_validate(at.job["metadata"]).creation_timestamp
         left = created + _FIRST_REPORT_SECONDS - at.now
@@ -233,19 +265,9 @@ def _adopt(at: Situation, key: Key, workload: Body | None) -> Step:
         return _complaint(Problem(field, problem, "name a Workload that has no owner"))
     metadata, ours = workload["metadata"], ownership(at.adapter.kind, at.job)
     uid = at.job["metadata"]["uid"]
-    ours["finalizers"] += _other_finalizers(workload)
+    ours["finalizers"] += other_finalizers(workload)
     ours["ownerReferences"] += [each for each in metadata.get("ownerReferences", ()) if each["uid"] != uid]
     return EditWorkload(workload, Edit({"metadata": ours}))
-
-
-def _let_go(workload: Body) -> Step | None:
-    if labels.RESOURCE_IN_USE not in workload["metadata"].get("finalizers", ()):
-        return None
-    return EditWorkload(workload, Edit({"metadata": {"finalizers": _other_finalizers(workload) or None}}))
-
-
-def _other_finalizers(workload: Body) -> list[str]:
-    return [each for each in workload["metadata"].get("finalizers", ()) if each != labels.RESOURCE_IN_USE]
 
 
 def _edit_job(at: Situation, edit: Edit, notice: Notice) -> Step:
@@ -260,9 +282,3 @@ def _together(first: Body, second: Body) -> Body:
     """Two status patches as one. Merging them would drop the nulls that clear fields."""
     status = first.get("status", {}) | second.get("status", {})
     return {"status": status} if status else {}
-
-
-def _parsed(workload: Body) -> Workload:
-    state = Observed.of(WORKLOAD, workload).resource
-    assert isinstance(state, Workload)
-    return state

@@ -106,12 +106,22 @@ def _cluster_roles(cluster: Body, path: str, sidecars: Sequence[Body] = ()) -> l
 
 
 def _worker_role(group: Body, path: str) -> Role:
-    name, replicas, hosts = group["groupName"].lower(), group.get("replicas", 1), group.get("numOfHosts", 1)
+    name, replicas, hosts = group["groupName"].lower(), _replicas(group), group.get("numOfHosts", 1)
     if hosts <= 1:
         return Role(name, group["template"], replicas, path, _REPLICA_INDEX_LABEL)
     return Role(
         name, group["template"], replicas * hosts, path, _HOST_INDEX_LABEL, _REPLICA_INDEX_LABEL, replicas
     )
+
+
+def _replicas(group: Body) -> int:
+    """As many as KubeRay makes. Its CRD fills an absent `replicas` with 0, and the bounds then apply."""
+    if group.get("suspend"):
+        return 0
+    wanted: int = group.get("replicas", 0)
+    least: int = group.get("minReplicas", 0)
+    most: int = group.get("maxReplicas", wanted)
+    return least if wanted < least else min(wanted, most)
 
 
 def _cluster_patch(cluster: Body, roles: Sequence[Role]) -> Body:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from controller.events import EventRecorder
@@ -18,6 +19,8 @@ from controller.jobs.ownership import JobRef, prebuilt_key
 from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
 from controller.jobs.surroundings import Surroundings
 from controller.jobs.work_queue import WorkQueue
+from controller.pods.marks import takes_room
+from controller.reconciling.index import Index
 from controller.reconciling.objects import Objects
 from controller.recording.recorder import Recorder
 from controller.stores.port import (
@@ -67,7 +70,10 @@ class JobReconciler:
         self._doubted: set[JobRef] = set()  # To be read from the store before their next step.
         self._warned: dict[JobRef, tuple[str, Notice]] = {}  # The job's UID, and its last warning.
         self._echo_due: dict[JobRef, float] = {}  # For a Workload that was written and is not yet known.
+        self._pods = Index(self._on_pods)
         followers.of(WORKLOAD).subscribe(self._on_workload)
+        if not embedded and self._adapters.keys() - {kinds.JOB}:
+            followers.of(kinds.POD).subscribe(self._pods.observe)
         for kind in self._adapters if embedded else ():
             followers.of(kind).subscribe(partial(self.observe, kind))
 
@@ -151,6 +157,16 @@ class JobReconciler:
                 if ref in self._known.jobs and prebuilt_key(self._known.jobs[ref]) == key:
                     self._queue.add(ref)
 
+    def _on_pods(self, workload: Key) -> None:
+        owner = self._known.owner(workload)
+        if owner and self._awaits_its_pods(owner.ref):
+            self._queue.add(owner.ref)
+
+    def _awaits_its_pods(self, ref: JobRef) -> bool:
+        """The Job controller counts pods that are terminating. Operators count them as gone."""
+        job = self._known.jobs.get(ref) if ref.kind != kinds.JOB else None
+        return job is not None and self._adapters[ref.kind].is_suspended(job)
+
     def _on_surroundings(self, kind: Kind, key: Key) -> None:
         if not self._working:
             return  # Every job is still queued, and the first lists would go through them once per object.
@@ -203,9 +219,8 @@ class JobReconciler:
             self._echo_due.pop(ref, None)
             return None
         at = lifecycle.Situation(self._adapters[ref.kind], job, self._around, time.time())
-        for uid, workload in self._known.workloads(ref):
-            if uid == job["metadata"]["uid"]:
-                return (EmbeddedPair if self._around.embedded else lifecycle.Pair)(at, workload).next_step()
+        if owned := [body for uid, body in self._known.workloads(ref) if uid == job["metadata"]["uid"]]:
+            return self._step_with(ref, at, owned)
         if (left := self._echo_due.get(ref, 0) - time.monotonic()) > 0:
             return Wait(left)
         if at.outcome or not at.managed:
@@ -215,6 +230,17 @@ class JobReconciler:
         key = prebuilt_key(job)
         prebuilt = await self._objects.read(WORKLOAD, key) if key else None
         return lifecycle.step_without_workload(at, prebuilt)
+
+    def _step_with(self, ref: JobRef, at: lifecycle.Situation, owned: list[Body]) -> Step | None:
+        workload, *extras = lifecycle.own_first(at, owned) if owned[1:] else owned
+        if step := next(filter(None, map(lifecycle.step_for_extra, extras)), None):
+            return step
+        if self._awaits_its_pods(ref):
+            pods = self._pods.of(Key.of(workload)).values()
+            at = replace(
+                at, pods_on_nodes=any(pod["spec"].get("nodeName") and takes_room(pod) for pod in pods)
+            )
+        return (EmbeddedPair if self._around.embedded else lifecycle.Pair)(at, workload).next_step()
 
     def _living_job(self, ref: JobRef) -> Body | None:
         job = self._known.jobs.get(ref)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from controller.jobs.adapter import Edit
+from crds import labels
 from crds.kinds import Body
 
 
@@ -49,3 +50,14 @@ class Wait:
 
 
 Step = EditJob | CreateWorkload | EditWorkload | DeleteWorkload | Wait | Notice
+
+
+def let_go_of(workload: Body) -> EditWorkload | None:
+    """Take Muster's finalizer off."""
+    if labels.RESOURCE_IN_USE not in workload["metadata"].get("finalizers", ()):
+        return None
+    return EditWorkload(workload, Edit({"metadata": {"finalizers": other_finalizers(workload) or None}}))
+
+
+def other_finalizers(workload: Body) -> list[str]:
+    return [each for each in workload["metadata"].get("finalizers", ()) if each != labels.RESOURCE_IN_USE]

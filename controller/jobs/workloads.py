@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from admission.events import Observed
 from controller.jobs import exclusive
 from controller.jobs.adapter import JobAdapter, Role
 from controller.jobs.fields import annotations_of, label_field, labels_of, whole_number
@@ -26,9 +27,10 @@ from crds.gang_annotations import (
 from crds.kinds import WORKLOAD, Body, Key
 from crds.merge_patch import difference, merged
 from crds.pods import Toleration
+from crds.provisioning import PARAMETER_PREFIX
 from crds.quantity import Quantity
 from crds.registry import parse_as
-from crds.workload import WorkloadSpec
+from crds.workload import Workload, WorkloadSpec
 
 _TIME_LIMIT = "maximumExecutionTimeSeconds"
 _JOB_NAME = "batch.kubernetes.io/job-name"  # Kueue keeps this label in a Job's pod set.
@@ -43,6 +45,13 @@ _CARRIED = (
     BACKFILL,
     CHECKPOINTED_AT,
 )
+
+
+def parsed(body: Body) -> Workload:
+    """As much of it as can be read: a cluster may hold a Workload that Muster would have refused."""
+    workload = Observed.of(WORKLOAD, body).resource
+    assert isinstance(workload, Workload)
+    return workload
 
 
 def wanted_spec(
@@ -160,7 +169,11 @@ def _only(spec: Body, fields: Sequence[str]) -> Body:
 
 def carried(annotations: Mapping[str, str]) -> Body:
     """Those that pass from a job, a pod or a pod's parent to the Workload."""
-    return {key: annotations[key] for key in _CARRIED if annotations.get(key)}
+    return {
+        key: value
+        for key, value in annotations.items()
+        if value and (key in _CARRIED or key.startswith(PARAMETER_PREFIX))
+    }
 
 
 def latest_checkpoint(sources: Iterable[Mapping[str, str]]) -> Body:

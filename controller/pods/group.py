@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from admission.conditions import ADMITTED, EVICTED
-from admission.events import Observed
 from admission.tracked import holds_quota
 from controller.jobs import templates
 from controller.jobs.fields import labels_of
 from controller.jobs.surroundings import Surroundings
+from controller.jobs.workloads import parsed
 from controller.pods import marks
 from controller.pods.shapes import covers
 from controller.pods.sources import Plan, Source
 from crds import labels
-from crds.kinds import POD, WORKLOAD, Body, Key
-from crds.workload import Workload
+from crds.kinds import POD, Body, Key
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,7 @@ class Seating:
     """A group's live pods set against its Workload's pod sets."""
 
     def __init__(self, group: Group, workload: Body) -> None:
-        state = Observed.of(WORKLOAD, workload).resource
-        assert isinstance(state, Workload)
+        state = parsed(workload)
         self.group, self.workload, self.state = group, workload, state
         self.reserved = holds_quota(state)
         self.evicted = self.reserved and state.holds(EVICTED)

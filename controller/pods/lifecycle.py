@@ -9,12 +9,11 @@ from admission import transitions
 from admission.conditions import EVICTED, FINISHED, QUOTA_RESERVED
 from controller.jobs import templates
 from controller.jobs.adapter import Edit
-from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditWorkload, Notice
+from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditWorkload, Notice, let_go_of
 from controller.pods import marks, status, workloads
 from controller.pods.group import Group, Seating
 from controller.pods.start import start
 from controller.pods.steps import EditPod, Step, let_go, stop
-from crds import labels
 from crds.errors import InvalidInput, Problem
 from crds.kinds import POD, Body, Key
 from crds.merge_patch import difference, merged
@@ -259,10 +258,7 @@ def _adopt(group: Group) -> list[Step]:
 
 
 def _let_go_of(workload: Body) -> list[Step]:
-    others = [each for each in marks.finalizers_of(workload) if each != labels.RESOURCE_IN_USE]
-    if others == marks.finalizers_of(workload):
-        return []
-    return [EditWorkload(workload, Edit({"metadata": {"finalizers": others or None}}))]
+    return [step] if (step := let_go_of(workload)) else []
 
 
 def _delete(workload: Body, why: str) -> Step:

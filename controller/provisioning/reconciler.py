@@ -169,10 +169,14 @@ class ProvisioningReconciler:
 
     async def _place(self, order: Order) -> None:
         for template in order.templates:
-            with suppress(AlreadyExists):
+            try:
+                await self._store.create(POD_TEMPLATE, template)
+            except AlreadyExists:  # Left by a request that was never made, perhaps for another flavor.
+                await self._store.delete(POD_TEMPLATE, Key.of(template))
                 await self._store.create(POD_TEMPLATE, template)
         with suppress(AlreadyExists):
             await self._store.create(PROVISIONING_REQUEST, order.request)
+        await self._requests.until_seen(Key.of(order.request))
 
     async def _withdraw(self, request: Body) -> None:
         """The templates go first, since only the request records their names."""

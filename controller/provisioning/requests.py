@@ -10,7 +10,7 @@ from crds import kinds
 from crds.kinds import Body, Kind
 from crds.merge_patch import merged
 from crds.meta import format_time
-from crds.provisioning import ProvisioningRequestConfigSpec
+from crds.provisioning import PARAMETER_PREFIX, ProvisioningRequestConfigSpec
 from crds.workload import Workload
 
 PROVISIONING_REQUEST = Kind(
@@ -18,7 +18,6 @@ PROVISIONING_REQUEST = Kind(
 )
 POD_TEMPLATE = Kind("", "v1", "PodTemplate", "podtemplates", namespaced=True)
 
-PARAMETER_PREFIX = "provreq.kueue.x-k8s.io/"
 RESERVED_AT = "muster.dev/reserved-at"
 LONGEST_NAME = 253
 _SCHEDULING_FIELDS = (

@@ -146,6 +146,27 @@ def test_containers_that_kuberay_adds_are_charged_but_not_written_to_the_job():
     assert head["spec"] == RAY_CLUSTER_SPEC["headGroupSpec"]["template"]["spec"]
 
 
+@pytest.mark.parametrize(
+    ("group", "pods"),
+    [
+        pytest.param({"replicas": 0, "minReplicas": 4, "numOfHosts": 2}, 8, id="raised to the minimum"),
+        pytest.param({"replicas": 9, "maxReplicas": 4}, 4, id="cut to the maximum"),
+        pytest.param({"replicas": 3, "minReplicas": 1, "maxReplicas": 4}, 3, id="within its bounds"),
+        pytest.param({"replicas": 3, "suspend": True}, 0, id="suspended"),
+        pytest.param({}, 0, id="unsized"),
+    ],
+)
+def test_a_ray_worker_group_is_charged_for_the_pods_that_kuberay_makes(group, pods):
+    groups = [{"groupName": "gpus", "template": template(), **group}]
+    assert pod_sets(ray_job(rayClusterSpec={"workerGroupSpecs": groups}))["gpus"]["count"] == pods
+
+
+def test_a_jobs_provisioning_parameters_reach_its_workload():
+    parameters = {"provreq.kueue.x-k8s.io/maxRunDurationSeconds": "600"}
+    pair = JobPair(merged(job(), {"metadata": {"annotations": parameters | {"example.com/note": "x"}}}))
+    assert pair.settle().workload["metadata"]["annotations"] == parameters
+
+
 def test_a_ray_job_on_an_existing_cluster_is_left_alone():
     pair = pair_of(ray_job(clusterSelector={"ray.io/cluster": "shared"}, rayClusterSpec=None)).settle()
     assert (pair.writes, job_defaults(pair.adapter, pair.job, pair.around)) == (0, {})

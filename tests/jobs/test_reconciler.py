@@ -8,14 +8,17 @@ from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.jobs import reconciler
 from controller.jobs.batch_job import BatchJobAdapter
+from controller.jobs.job_set import JobSetAdapter
 from controller.jobs.ownership import ownership, workload_name
 from controller.stores.port import Change, Unavailable
 from controller.stores.sql import open_sql
 from crds import labels
 from crds.configuration import Configuration
-from crds.kinds import JOB, NAMESPACE, RESOURCE_FLAVOR, WORKLOAD, Key
+from crds.job_kinds import JOB_SET
+from crds.kinds import JOB, NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, Key
 from crds.merge_patch import merged
-from tests.support.job_pair import JobPair, admitted_status
+from tests.support.frameworks import job_set, replicated
+from tests.support.job_pair import JobPair, admitted_status, true
 from tests.support.jobs import condition, holds, job
 from tests.support.waiting import eventually_async
 
@@ -27,7 +30,7 @@ class Stage:
         self.store, self.followers = store, Followers(store)
         self.events = events = EventRecorder(store)
         self.jobs = reconciler.JobReconciler(
-            store, self.followers, events, Configuration(), [BatchJobAdapter()]
+            store, self.followers, events, Configuration(), [BatchJobAdapter(), JobSetAdapter()]
         )
 
     async def submit(self, *, seen=True, **fields):
@@ -175,3 +178,42 @@ async def test_workloads_of_other_kinds_are_left_alone(stage):
     foreign = await stage.add_workload("foreign", **ours | {"ownerReferences": [other]})
     await stage.abandoned(await stage.add_workload("orphan", **ours))
     assert await stage.store.get(WORKLOAD, Key.of(foreign)) == foreign
+
+
+async def test_a_copy_of_a_jobs_workload_is_deleted_and_does_not_disturb_the_job(stage):
+    body = await stage.submit()
+    own = await stage.workload_of(body)
+    await stage.admit(own)
+    await stage.started()
+    running = await stage.store.get(JOB, TRAIN)
+    copy = await stage.add_workload("a-copy", **ownership(JOB, body))
+
+    async def is_gone():
+        return Key.of(copy) not in map(Key.of, (await stage.store.list(WORKLOAD)).items)
+
+    await eventually_async(is_gone)
+    assert holds(await stage.store.get(WORKLOAD, Key.of(own)), "Admitted")
+    assert await stage.store.get(JOB, TRAIN) == running
+
+
+async def test_an_operators_job_keeps_its_quota_until_its_pods_have_left_their_nodes(stage):
+    store = stage.store
+    workload = await stage.workload_of(
+        await store.create(JOB_SET, job_set(replicated("main", 1, 2), namespace="default"))
+    )
+    key = Key.of(workload)
+    await stage.admit(workload)
+    await stage.until(JOB_SET, TRAIN, lambda body: not body["spec"]["suspend"])
+    marks = {"name": "slow", "namespace": "default", "annotations": {labels.WORKLOAD: key.name}}
+    await store.create(POD, {"metadata": marks, "spec": {"nodeName": "n1"}})
+    stopped = {"status": {"conditions": [true("Suspended")]}}
+    await store.patch(JOB_SET, TRAIN, stopped, version=None, status=True)
+    conditions = [*admitted_status(2)["conditions"], true("Evicted", "Preempted")]
+    await store.patch(WORKLOAD, key, {"status": {"conditions": conditions}}, version=None, status=True)
+
+    await stage.until(JOB_SET, TRAIN, lambda body: body["spec"]["suspend"] and key.name not in str(body))
+    await stage.workload_of(await stage.submit(name="later"))
+    assert holds(await store.get(WORKLOAD, key), "QuotaReserved")
+
+    await store.delete(POD, Key("default", "slow"))
+    await stage.until(WORKLOAD, key, lambda body: not holds(body, "QuotaReserved"))

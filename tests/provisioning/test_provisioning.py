@@ -88,6 +88,15 @@ async def test_a_workload_starts_once_its_nodes_are_provisioned(live):
     assert await names(live, POD_TEMPLATE) == []
 
 
+async def test_a_template_left_by_a_request_that_was_never_made_is_replaced(live):
+    key = Key("team", "ppt-w-scale-1-main")
+    left = {"metadata": key._asdict(), "template": {"spec": {"nodeSelector": {"model": "a100"}}}}
+    await live.store.create(POD_TEMPLATE, left)
+    await live.create(PLAIN, config(), workload("w", gpu=8))
+    await request(live)
+    assert (await live.store.get(POD_TEMPLATE, key))["template"]["spec"]["nodeSelector"] == {"model": "h100"}
+
+
 async def test_a_workload_without_managed_resources_needs_no_request(live):
     await live.create(PLAIN, config(), workload("w", cpu=1))
     await live.until("Admitted", "w")
