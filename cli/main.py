@@ -16,6 +16,7 @@ from cli.identity import AS_PLUGIN, with_identity
 from cli.sandbox.command import sandbox
 from cli.simulate import simulate
 from cli.submit import submit
+from cli.takeover import doctor
 from cli.terminal import complain
 from cli.top import top
 from cli.uninstall import uninstall
@@ -30,6 +31,7 @@ _LOCAL: list[Command] = [
     running.serve,
     running.controller,
     running.crds,
+    doctor,
     backup,
     restore,
     uninstall,

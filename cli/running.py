@@ -9,6 +9,7 @@ import typer
 from api import DEFAULT_RATE_LIMIT, LOOPBACK
 from cli.errors import CommandFailed, Exit
 from cli.logs import LogFormat, start_logging
+from cli.takeover import run_shadow
 from ledger import DEFAULT_RETENTION_DAYS
 
 ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A Kueue Configuration file.")]
@@ -87,18 +88,26 @@ def controller(
     insecure: Insecure = False,
     rate_limit: RateLimit = DEFAULT_RATE_LIMIT,
     log_format: LogFormat = "text",
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Write nothing, and report where Kueue decides otherwise.")
+    ] = False,
 ) -> None:
     """Run on a Kubernetes cluster."""
     from cli.services import api_companion, exposure_from, run_controller
 
     start_logging(log_format)
     companion = None
+    if api_port is not None and shadow:
+        raise CommandFailed("A shadow serves no API. Leave out --api-port.", Exit.BAD_INPUT)
     if api_port is not None:
         exposure = exposure_from(api_host, tls_cert, tls_key, insecure, rate_limit)
         companion = api_companion(api_port, exposure, retention_days)
     elif tls_cert or tls_key or insecure or (api_host, rate_limit) != (LOOPBACK, DEFAULT_RATE_LIMIT):
         raise CommandFailed("Those flags are for the API, which is off. Add --api-port.", Exit.BAD_INPUT)
-    run_controller(kubeconfig, config, database, retention_days, companion)
+    if shadow:
+        run_shadow(kubeconfig, config)
+    else:
+        run_controller(kubeconfig, config, database, retention_days, companion)
 
 
 def crds(

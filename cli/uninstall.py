@@ -26,7 +26,7 @@ def uninstall(
         Path | None, typer.Option(metavar="FILE", help="The controller's configuration.")
     ] = None,
     keep_finalizers: Annotated[
-        bool, typer.Option("--keep-finalizers", help="Leave them for Kueue, which is to be started next.")
+        bool, typer.Option("--keep-finalizers", help="Leave them, and the Workloads, ready for Kueue.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done.")] = False,
 ) -> None:

@@ -73,8 +73,8 @@ def validate(manifest: Manifest) -> Manifest:
     return valid
 
 
-def warnings(manifest: Manifest) -> list[str]:
-    """One line for each field that is accepted but has no effect."""
+def unsupported_fields(manifest: Manifest) -> list[tuple[str, str]]:
+    """Each field that is accepted but has no effect, with the feature that it is for."""
     found = [
         (f"{section}.{name}", feature)
         for section, name, feature in _UNSUPPORTED.get(manifest.kind, ())
@@ -82,13 +82,17 @@ def warnings(manifest: Manifest) -> list[str]:
     ]
     if _section(manifest.body, "spec").get("controllerName") == _MULTIKUEUE:
         found.append(("spec.controllerName", "MultiKueue"))
+    return found
+
+
+def warnings(manifest: Manifest) -> list[str]:
     return [
         str(
             manifest.locate(
                 Problem(field, f"Muster does not support {feature}", "it is stored but not acted on")
             )
         )
-        for field, feature in found
+        for field, feature in unsupported_fields(manifest)
     ]
 
 

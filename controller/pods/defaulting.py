@@ -8,10 +8,8 @@ from contextlib import suppress
 
 from controller.jobs.adapter import Role
 from controller.jobs.fields import (
-    LABEL_VALUE,
     annotation_field,
     annotations_of,
-    fits,
     label_field,
     labels_of,
     whole_number,
@@ -67,7 +65,10 @@ def pod_defaults(pod: Body, around: Surroundings) -> Body:
     if parent in FRAMEWORK_OF.values():
         if not (is_enabled(parent or "", around) and in_managed_namespace(pod, around)):
             return {}
-        return difference(pod, merged(gated(pod), _seat(pod, parent)))
+        if parent == FRAMEWORK_OF[DEPLOYMENT]:
+            return difference(pod, gated(pod))
+        # The reconciler names its group and marks it as managed, as Kueue's would while both hooks are in.
+        return difference(pod, merged(pod | {"spec": gated(pod)["spec"]}, _seat(pod, parent)))
     if not is_enabled("pod", around) or not around.manages(pod):
         return {}
     metadata: Body = {"labels": {labels.QUEUE_NAME: around.queue_for(pod)}}
@@ -144,11 +145,8 @@ def _seat(pod: Body, parent: str | None) -> Body:
     seats = (gangs.seat(pod) for gangs in GANGS if FRAMEWORK_OF[gangs.kind] == parent)
     if (seat := next(seats, None)) is None:
         return {}
-    part = "labels" if fits(LABEL_VALUE, seat.workload) else "annotations"
     marked = {"labels": {marks.GROUP_POD_INDEX: seat.index}, "annotations": {marks.GROUP_SERVING: "true"}}
-    if parent == FRAMEWORK_OF[LEADER_WORKER_SET]:  # Its group's name takes the parent's UID.
-        return {"metadata": marked}
-    return {"metadata": merged(marked, {part: {marks.GROUP_NAME: seat.workload}})}
+    return {"metadata": marked}
 
 
 def _edit_problems(pod: Body, old: Body) -> Iterator[Problem]:

@@ -11,6 +11,7 @@ from controller.rivals import Rival, Rivals
 from controller.state_folder import state_folder
 from controller.stores.kubernetes import KubernetesStore
 from controller.uninstall.errors import CannotUninstall
+from controller.uninstall.handback import hand_back
 from controller.uninstall.leftovers import fate_of_work, lift_finalizers
 from controller.uninstall.registrations import Registrations
 from controller.uninstall.stopping import DEPLOYMENT_NAME, stop
@@ -47,6 +48,8 @@ class Uninstaller:
                 await self._keep_controllers_out(stack)
             # First, so that no new pod is given a gate and a finalizer.
             await self._take(self._registrations.withdraw())
+            if kueue or keep_finalizers:
+                await self._take(hand_back(self._store, self._dry_run))
             if kueue:
                 self._tell(f"The finalizers, jobs and pods are left to Kueue, since {kueue}.")
             elif keep_finalizers:

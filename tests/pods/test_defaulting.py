@@ -47,10 +47,8 @@ def test_a_leader_worker_sets_stateful_sets_are_not_queued_again():
     assert parent_defaults(STATEFUL_SET, labelled(stateful_set(1), SET_NAME, "web"), around()) == {}
 
 
-@pytest.mark.parametrize(("name", "part"), [("web", "labels"), ("w" * 52, "annotations")])
-def test_a_stateful_sets_pod_gets_its_group_and_rank_and_no_finalizer(name, part):
-    metadata = replica(merged(stateful_set(3), {"metadata": {"name": name, "uid": UID}}), 2)["metadata"]
-    assert metadata[part][marks.GROUP_NAME].startswith(f"statefulset-{name}-")
+def test_a_stateful_sets_pod_gets_its_rank_and_no_finalizer():
+    metadata = replica(merged(stateful_set(3), {"metadata": {"uid": UID}}), 2)["metadata"]
     assert metadata["labels"][marks.GROUP_POD_INDEX] == "2"
     assert "finalizers" not in metadata
 

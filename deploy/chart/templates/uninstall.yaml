@@ -28,6 +28,7 @@ rules:
 - apiGroups: [kueue.x-k8s.io]
   resources: [workloads, clusterqueues, localqueues, cohorts, resourceflavors, topologies, admissionchecks, multikueueclusters]
   verbs: [get, list, patch]
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - apiGroups: [admissionregistration.k8s.io]

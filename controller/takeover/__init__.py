@@ -1,0 +1,1 @@
+"""Trying Muster on a cluster that Kueue runs."""

@@ -1,0 +1,1 @@
+"""`muster doctor`: what on a cluster would stop working, or work differently, under Muster."""

@@ -1,0 +1,1 @@
+"""`muster controller --shadow`: the engine beside Kueue, which compares and writes nothing."""

@@ -1,0 +1,80 @@
+"""The shadow as a process: its store, its signals, and its port for probes and metrics."""
+
+import asyncio
+from pathlib import Path
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily
+
+from controller.cluster import require_crds, until_signalled
+from controller.follower import Followers
+from controller.metrics.exposition import MEDIA_TYPE
+from controller.probes import serve_plainly
+from controller.stores.kubernetes import open_kubernetes
+from controller.takeover.shadow.differences import Outcome, Totals, Way
+from controller.takeover.shadow.running import Shadow
+from crds.configuration import Configuration
+
+
+async def run_beside_kueue(kubeconfig: Path | None, configuration: Configuration, totals: Totals) -> None:
+    """Until SIGTERM or SIGINT. Raises StoreError, or OSError if its port is taken."""
+    await until_signalled(_run(kubeconfig, configuration, totals))
+
+
+async def _run(kubeconfig: Path | None, configuration: Configuration, totals: Totals) -> None:
+    async with open_kubernetes(kubeconfig) as store:
+        await require_crds(store)
+        followers = Followers(store)
+        shadow = Shadow(followers, configuration, totals)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(followers.run())
+                tasks.create_task(shadow.run())
+                if address := configuration.health.address:
+                    tasks.create_task(serve_plainly(_application(followers, totals), *address))
+        except* OSError as failures:
+            raise failures.exceptions[0] from None
+
+
+class _Counts:
+    def __init__(self, totals: Totals) -> None:
+        self._totals = totals
+
+    def collect(self) -> list[CounterMetricFamily]:
+        compared = CounterMetricFamily(
+            "muster_shadow_decisions", "Kueue's admissions and preemptions.", labels=["outcome"]
+        )
+        differences = CounterMetricFamily(
+            "muster_shadow_differences", "Where Muster would have decided otherwise.", labels=["difference"]
+        )
+        for outcome in Outcome:
+            compared.add_metric([outcome], self._totals.outcomes[outcome])
+        for way in Way:
+            differences.add_metric([way], self._totals.ways[way])
+        return [compared, differences]
+
+
+def _application(followers: Followers, totals: Totals) -> web.Application:
+    registry = CollectorRegistry()
+    registry.register(_Counts(totals))
+    ProcessCollector(registry=registry)
+
+    async def alive(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def ready(_: web.Request) -> web.Response:
+        if behind := [*followers.unlisted, *followers.failing]:
+            raise web.HTTPServiceUnavailable(
+                text=f"not following {', '.join(each.plural for each in behind)}"
+            )
+        return web.Response(text="ok")
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": MEDIA_TYPE})
+
+    application = web.Application()
+    application.add_routes(
+        [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)]
+    )
+    return application
