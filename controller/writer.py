@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from admission.decisions import Decision, Deletion, Step, Update
@@ -13,13 +13,10 @@ from admission.events import WriteEnded
 from controller.events import EventRecorder
 from controller.follower import Follower
 from controller.metrics.counters import Counters
-from controller.native.versions import COMPOSITE, V1BETA1
-from controller.pods.parents import LEADER_WORKER_SET, STATEFUL_SET
+from controller.owners import asked_for, queued_kind
 from controller.stores.port import Conflict, NotFound, Rejected, Store, Unavailable
 from crds import kinds
-from crds.job_kinds import JOBS, is_its_job
 from crds.kinds import Key, Kind
-from crds.meta import OwnerReference
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +25,6 @@ T = TypeVar("T")
 CONCURRENT_WRITES = 16
 SHORTEST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
-_QUEUED_KINDS = (*JOBS, kinds.POD, STATEFUL_SET, LEADER_WORKER_SET, V1BETA1.pod_group, COMPOSITE)
 
 
 class Writer:
@@ -102,9 +98,11 @@ class Writer:
     async def _delete(self, deletion: Deletion) -> None:
         workload = deletion.workload
         for owner in workload.metadata.owner_references if deletion.with_owner else ():
-            if is_its_job(owner.kind, owner.controller) and (kind := _queued_kind(owner)):
+            if kind := queued_kind(owner):
+                key = Key(workload.key.namespace, owner.name)
                 with suppress(NotFound, Conflict):
-                    await self._remove(kind, Key(workload.key.namespace, owner.name), owner.uid)
+                    if asked_for(workload, kind, await _until_answered(partial(self._store.get, kind, key))):
+                        await self._remove(kind, key, owner.uid)
         await self._remove(kinds.WORKLOAD, workload.key, workload.metadata.uid)
         await self._read_back(deletion)
 
@@ -155,10 +153,3 @@ async def _until_answered(
             log.warning("The store did not answer, and will be asked again: %s", error)
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
-
-
-def _queued_kind(owner: OwnerReference) -> Kind | None:
-    """Whoever writes a Workload names its owner, and must not get just anything deleted with our rights."""
-    group, _, version = owner.api_version.rpartition("/")
-    named = (kind for kind in _QUEUED_KINDS if (kind.group, kind.name) == (group, owner.kind))
-    return next((replace(kind, version=version) for kind in named), None)

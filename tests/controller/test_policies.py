@@ -8,7 +8,7 @@ import pytest
 from controller.core import Controller
 from controller.follower import Followers
 from controller.stores.sql import open_sql
-from crds import kinds
+from crds import kinds, labels
 from crds.configuration import Configuration
 from crds.kinds import Key
 from crds.registry import parse_as
@@ -51,21 +51,23 @@ async def set_condition(live, type, reason):
     await live.store.patch(kinds.WORKLOAD, W, patch, version=None, status=True)
 
 
+FINISHED = ("Finished", "Succeeded"), "afterFinished"
+DEACTIVATED = ("DeactivationTarget", "AdmissionCheck"), "afterDeactivatedByKueue"
+ITS_OWN = {labels.QUEUE_NAME: "q", labels.PREBUILT_WORKLOAD_NAME: "w"}
+
+
 @pytest.mark.parametrize(
-    ("condition", "policy", "jobs_left"),
+    ("condition", "policy", "job_labels", "jobs_left"),
     [
-        pytest.param(("Finished", "Succeeded"), "afterFinished", 1, id="a finished job stays"),
-        pytest.param(
-            ("DeactivationTarget", "AdmissionCheck"),
-            "afterDeactivatedByKueue",
-            0,
-            id="a deactivated job goes",
-        ),
+        pytest.param(*FINISHED, ITS_OWN, 1, id="a finished job stays"),
+        pytest.param(*DEACTIVATED, ITS_OWN, 0, id="a deactivated job goes"),
+        pytest.param(*DEACTIVATED, {labels.QUEUE_NAME: "q"}, 1, id="not a job whose Workload is another"),
+        pytest.param(*DEACTIVATED, {labels.PREBUILT_WORKLOAD_NAME: "w"}, 1, id="nor one that is not queued"),
     ],
 )
-async def test_retention_deletes_the_workload(live, condition, policy, jobs_left):
-    owner = manifest("Job", "job", "batch/v1") | {"metadata": {"name": "job", "namespace": "team"}}
-    owner = await live.store.create(kinds.JOB, owner)
+async def test_retention_deletes_the_workload(live, condition, policy, job_labels, jobs_left):
+    metadata = {"name": "job", "namespace": "team", "labels": job_labels}
+    owner = await live.store.create(kinds.JOB, manifest("Job", "job", "batch/v1") | {"metadata": metadata})
     body = workload("w", gpu=1)
     body["metadata"]["ownerReferences"] = [JOB_OWNER[0] | {"uid": owner["metadata"]["uid"]}]
     await live.create(body)
