@@ -48,8 +48,8 @@ class Uninstaller:
                 await self._keep_controllers_out(stack)
             # First, so that no new pod is given a gate and a finalizer.
             await self._take(self._registrations.withdraw())
-            if kueue or keep_finalizers:
-                await self._take(hand_back(self._store, self._dry_run))
+            # Always, since Kueue may be installed long after Muster has gone.
+            await self._take(hand_back(self._store, self._dry_run))
             if kueue:
                 self._tell(f"The finalizers, jobs and pods are left to Kueue, since {kueue}.")
             elif keep_finalizers:

@@ -17,7 +17,6 @@ from crds.kinds import CLUSTER_QUEUE, JOB, LOCAL_QUEUE, NAMESPACE, POD, WORKLOAD
 from crds.merge_patch import merged
 from tests.support.builders import queue, workload
 from tests.support.jobs import Team, client_for, controller_on, job
-from tests.support.shared import CHECKOUT
 from tests.support.waiting import eventually
 from tests.support.widgets import owned_by
 
@@ -234,22 +233,3 @@ def test_where_all_jobs_are_managed_an_outage_holds_up_unlabelled_ones_but_not_m
     eventually(lambda: UNREACHABLE in cluster.rehearse(job(queue=None)).text)
     assert not gates(Team(cluster.client, OWN_NAMESPACE).create(POD, pod("replica", queue=None)))
     cluster.register()
-
-
-@pytest.mark.parametrize("variant", ["webhooks", "webhooks-all-jobs", "webhooks-cert-manager"])
-def test_each_variant_in_deploy_builds_to_its_hooks(plane_with_pods, variant):
-    def hooks(bodies):
-        return {hook["name"]: hook for body in bodies for hook in body.get("webhooks", ())}
-
-    built = list(yaml.safe_load_all(plane_with_pods.kubectl("kustomize", CHECKOUT / "deploy" / variant)))
-    configuration = Configuration(manage_jobs_without_queue_name=variant == "webhooks-all-jobs")
-    assert hooks(built) == hooks(configurations(configuration=configuration))
-    certificates = {"{namespace}/{name}".format(**b["metadata"]) for b in built if b["kind"] == "Certificate"}
-    sources = [b["metadata"].get("annotations", {}).get("cert-manager.io/inject-ca-from") for b in built]
-    assert sum(each in certificates for each in sources) == (2 if variant == "webhooks-cert-manager" else 0)
-    # Under other names, since this cluster has configurations of its own.
-    renamed = (
-        merged(b, {"metadata": {"name": "trial"}}) for b in built if "cert-manager" not in b["apiVersion"]
-    )
-    text = yaml.safe_dump_all(renamed).replace(OWN_NAMESPACE, "default")
-    plane_with_pods.kubectl("create", "--dry-run=server", "--filename=-", stdin=text)

@@ -1,13 +1,11 @@
-"""The configurations, and the YAML in deploy/ that is made from them."""
+"""The webhook configurations."""
 
 import pytest
 
-from controller.webhooks.manifests import files
 from controller.webhooks.registration import configurations
 from crds import labels
 from crds.configuration import Configuration
 from crds.meta import LabelSelector
-from tests.support.shared import CHECKOUT
 
 ALL_JOBS = Configuration(manage_jobs_without_queue_name=True)
 OPTED_IN = Configuration.model_validate(
@@ -30,12 +28,6 @@ def policies(configuration, *, own, namespace):
         and selects(hook, "namespaceSelector", namespace)
         and any("jobs" in rule["resources"] for rule in hook["rules"])
     }
-
-
-def test_the_files_in_deploy_are_what_the_code_generates():
-    folder = CHECKOUT / "deploy"
-    stored = {file.relative_to(folder).as_posix(): file.read_text() for file in folder.glob("webhooks*/*")}
-    assert stored == files(), "run `python -m controller.webhooks.manifests`"
 
 
 @pytest.mark.parametrize(

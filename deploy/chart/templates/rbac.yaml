@@ -23,9 +23,9 @@ rules:
 {{- range $group, $plurals := $kinds.followed }}
 - {apiGroups: [{{ quote $group }}], resources: [{{ join ", " $plurals }}], verbs: {{ $read }}}
 {{- end }}
+{{- if $on.writes }}
 # Whether Kueue, or another Muster, leads.
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $leases }}], verbs: [list, watch]}
-{{- if $on.writes }}
 # Workloads, and the statuses and finalizers of queues.
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, patch, delete]}
 - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, resourceflavors, topologies, admissionchecks], verbs: [patch]}
