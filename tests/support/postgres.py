@@ -1,21 +1,18 @@
 """A real PostgreSQL on loopback, installed from conda-forge once."""
 
-import asyncio
 import os
-import platform
-import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
-from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psycopg
 import pytest
-from filelock import FileLock
 
+from cli.sandbox.binaries import installed
+from cli.sandbox.errors import UnsupportedPlatform
 from cli.sandbox.processes import free_port
 from tests.support.shared import CHECKOUT
 from tests.support.waiting import eventually
@@ -91,30 +88,11 @@ class Postgres:
             return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **_AS_USER)
 
 
-async def _install(prefix, downloads):
-    import rattler
-
-    records = await rattler.solve(
-        ["conda-forge"],
-        ["postgresql 18.*"],
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
-
-
 def _installed(cache):
-    if find_spec("rattler") is None:
-        pytest.skip(f"PostgreSQL cannot be installed for {platform.system()} on {platform.machine()}")
-    prefix = cache / "postgresql-18"
-    cache.mkdir(exist_ok=True)
-    with FileLock(cache / "postgresql.lock"):
-        if not (prefix / ".complete").exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            with TemporaryDirectory(dir=cache) as downloads:
-                asyncio.run(_install(prefix, Path(downloads)))
-            (prefix / ".complete").touch()
-    return prefix
+    try:
+        return installed(cache, "postgresql-18", ["postgresql 18.*"])
+    except UnsupportedPlatform as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="module")
