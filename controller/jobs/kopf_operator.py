@@ -27,7 +27,9 @@ async def run_operator(
     """Run until `stop` is set or a watch fails for good. Needs a loop of its own: kopf cancels every task."""
     # kopf logs a line for each event handled, and warns that it gets no signals off the main thread.
     logging.getLogger("kopf").setLevel(logging.WARNING)
-    logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)
+    # These would log the error that this raises twice more, with tracebacks.
+    for name in ("running", "orchestration"):
+        logging.getLogger(f"kopf._core.reactor.{name}").setLevel(logging.CRITICAL)
 
     async def forward(*, event: Any, param: Any = None, **_: Any) -> None:
         deliver(param, Change(event["type"] or "ADDED", event["object"]))
@@ -77,6 +79,7 @@ class _Login:
         self._report = report
         self._credentials = Credentials(kubeconfig)
         self._access: Access | None = None
+        self._has_watched = False
 
     async def session(self, **_: Any) -> kopf.AiohttpSession:
         if self._access:
@@ -108,6 +111,10 @@ class _Login:
             self._report(True)
             raise
         # Being allowed to list says nothing of the watch, and discovery may fail for an unrelated group.
-        if "watch" in request.url.query or (not response.ok and request.url.path.endswith("/jobs")):
-            self._report(not response.ok)
+        if request.url.path.endswith("/jobs"):
+            if "watch" in request.url.query:
+                self._has_watched = True
+                self._report(not response.ok)
+            elif self._has_watched or not response.ok:  # kopf lists again only after a gap.
+                self._report(True)
         return response

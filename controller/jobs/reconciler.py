@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -67,6 +68,7 @@ class JobReconciler:
         self._around.embedded = embedded
         self._queue: WorkQueue[JobRef] = WorkQueue()
         self._working = False
+        self._sweep_due = asyncio.Event()
         self._doubted: set[JobRef] = set()  # To be read from the store before their next step.
         self._warned: dict[JobRef, tuple[str, Notice]] = {}  # The job's UID, and its last warning.
         self._echo_due: dict[JobRef, float] = {}  # For a Workload that was written and is not yet known.
@@ -85,6 +87,10 @@ class JobReconciler:
             self._queue.add(ref)
         elif self._known.see_job(ref, change.body):
             self._queue.add(ref, new=not self._known.workloads(ref))
+
+    def note_gap(self) -> None:
+        """The watch on Jobs is back. It will not tell of those that were deleted meanwhile."""
+        self._sweep_due.set()
 
     @property
     def backlog(self) -> int:
@@ -108,7 +114,10 @@ class JobReconciler:
                 self._queue.serve(self._look_at, _WORKERS, lambda ref: f"{ref.kind.name} {ref.key}")
             )
             while swept:
-                await asyncio.sleep(_SWEEP_SECONDS)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_SWEEP_SECONDS):
+                        await self._sweep_due.wait()
+                self._sweep_due.clear()
                 await self._sweep(kinds.JOB)
 
     async def intended_steps(self) -> AsyncIterator[tuple[JobRef, Step]]:
