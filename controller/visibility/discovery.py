@@ -8,6 +8,11 @@ SUBRESOURCE = "pendingworkloads"
 SUMMARY = "PendingWorkloadsSummary"
 API_SERVICE = Kind("apiregistration.k8s.io", "v1", "APIService", "apiservices")
 API_SERVICE_NAMES = tuple(f"{version}.{GROUP}" for version in VERSIONS)
+# They describe nothing, but the API server logs an error each time that it cannot fetch them.
+OPENAPI: dict[str, Body] = {
+    "/openapi/v2": {"swagger": "2.0", "info": {"title": GROUP, "version": VERSIONS[0]}, "paths": {}},
+    "/openapi/v3": {"paths": {}},
+}
 
 
 def resource_list(version: str) -> Body:

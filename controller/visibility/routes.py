@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 
 from admission.engine import Engine
 from controller.stores.port import Store, StoreError
-from controller.visibility.discovery import GROUP, SUBRESOURCE, SUMMARY, VERSIONS, resource_list
+from controller.visibility.discovery import GROUP, OPENAPI, SUBRESOURCE, SUMMARY, VERSIONS, resource_list
 from controller.visibility.front_proxy import FrontProxy
 from controller.visibility.refusals import Refusal
 from controller.visibility.summary import Question
@@ -28,6 +28,7 @@ LONGEST_WAIT = 10.0
 ACCESS_REVIEW = Kind("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
+Answer = Callable[[web.Request], Awaitable[Body]]
 Read = Callable[[Callable[[Engine], Any]], Awaitable[Any]]
 """What a function finds in the engine, as `Controller.read` gives it."""
 
@@ -38,17 +39,15 @@ class Visibility:
 
     def routes(self) -> list[web.RouteDef]:
         root = f"/apis/{GROUP}/{{version:{'|'.join(VERSIONS)}}}"
-        queues = {
-            f"{root}/{CLUSTER_QUEUE.plural}": CLUSTER_QUEUE,
-            f"{root}/namespaces/{{namespace}}/{LOCAL_QUEUE.plural}": LOCAL_QUEUE,
+        ending = f"{{name}}/{SUBRESOURCE}"
+        answers: dict[str, Answer] = {
+            **dict.fromkeys(OPENAPI, _describe),
+            root: _discover,
+            f"{root}/clusterqueues/{ending}": partial(self._summary, CLUSTER_QUEUE),
+            f"{root}/namespaces/{{namespace}}/localqueues/{ending}": partial(self._summary, LOCAL_QUEUE),
+            f"/apis/{GROUP}/{{other:.*}}": _unknown,
         }
-        answers = {root: _discover} | {
-            f"{path}/{{name}}/{SUBRESOURCE}": partial(self._summary, kind) for path, kind in queues.items()
-        }
-        return [
-            web.route("*", path, _handler(answer))
-            for path, answer in (answers | {f"/apis/{GROUP}/{{other:.*}}": _unknown}).items()
-        ]
+        return [web.route("*", path, _handler(answer)) for path, answer in answers.items()]
 
     async def _summary(self, kind: Kind, request: web.Request) -> Body:
         path = request.match_info
@@ -87,6 +86,10 @@ async def _discover(request: web.Request) -> Body:
     return resource_list(request.match_info["version"])
 
 
+async def _describe(request: web.Request) -> Body:
+    return OPENAPI[request.path]
+
+
 async def _unknown(_request: web.Request) -> Body:
     raise Refusal(HTTPStatus.NOT_FOUND, f"{GROUP} serves only the {SUBRESOURCE} of one queue")
 
@@ -99,7 +102,7 @@ def _count(request: web.Request, name: str, default: int) -> int:
     return max(int(text) or default, 0)
 
 
-def _handler(answer: Callable[[web.Request], Awaitable[Body]]) -> Handler:
+def _handler(answer: Answer) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         try:
             if request.method != "GET":

@@ -1,1 +1,1 @@
-"""The admission webhooks: their rules, their TLS server and certificates, and their registration."""
+"""The admission and conversion webhooks: their rules, TLS server, certificates and registration."""

@@ -37,8 +37,8 @@ class Review:
                 new, old = request.get("object"), request.get("oldObject")
                 if all(each is None or has_metadata(each) for each in (new, old)):
                     api_version = f"{group}/{version}" if group else version
-                    scope = (str(request.get(name) or "") for name in ("namespace", "subResource"))
-                    return cls(uid, api_version, kind, next(scope), next(scope), new or {}, old)
+                    namespace, subresource = (str(request.get(n) or "") for n in ("namespace", "subResource"))
+                    return cls(uid, api_version, kind, namespace, subresource, new or {}, old)
         raise MalformedReview("the request is not an AdmissionReview with a uid, a kind and an object")
 
     @property

@@ -48,6 +48,7 @@ async def serve_webhooks(
     """
     if (settings := configuration.webhook) is None:
         return
+    # Not the controller's followers, whose lists of Workloads and pods would hold up the first answers.
     followers, tls, listed = Followers(store), ServingTls(), asyncio.Event()
     routes = _webhook_routes(Reviewer(store, followers, configuration), listed)
     if configuration.internal_cert_management.enable:

@@ -10,15 +10,18 @@ import pytest
 from cryptography import x509
 
 from controller.follower import Followers
-from controller.stores.port import AlreadyExists, Conflict
+from controller.stores.port import AlreadyExists, Conflict, Forbidden
 from controller.stores.sql import open_sql
+from controller.visibility.discovery import API_SERVICE, API_SERVICE_NAMES
 from controller.webhooks import tls as tls_module
+from controller.webhooks.bundles import CONVERTED_DEFINITIONS, DEFINITION
 from controller.webhooks.certificates import LIFETIME, RENEW_BEFORE, Keyring, advanced, issue
 from controller.webhooks.keeper import SECRET, SETTLING, CertificateKeeper
 from controller.webhooks.registration import CONFIGURATION_KINDS, NAME, configurations
 from controller.webhooks.tls import ServingTls, follow_folder
 from crds.configuration import Configuration, Webhook
 from crds.kinds import Key
+from crds.older_version import converter_at
 from tests.support.waiting import eventually_async
 
 HOST = "muster-webhook.kueue-system.svc"
@@ -170,6 +173,41 @@ async def test_hooks_that_call_another_muster_keep_their_bundle(replicas):
     keeper, _ = await replicas.add()
     await keeper.step()
     assert await replicas.bundles() == {b"theirs"}
+
+
+async def test_crds_and_api_services_get_the_bundle_only_if_they_call_this_muster(replicas):
+    ours, kueues = converter_at(), converter_at("kueue-system/kueue-webhook-service") | {"caBundle": "a2V1"}
+    for name, client in zip(CONVERTED_DEFINITIONS, (ours, kueues), strict=False):
+        spec = {"conversion": {"webhook": {"clientConfig": client}}}
+        await replicas.store.create(DEFINITION, {"metadata": {"name": name}, "spec": spec})
+    for name, client in zip(API_SERVICE_NAMES, (ours, kueues), strict=True):
+        await replicas.store.create(API_SERVICE, {"metadata": {"name": name}, "spec": client})
+    await replicas.start_two()
+    replicas.now += LIFETIME - RENEW_BEFORE
+    assert len(await replicas.live_through(SETTLING / 2, 14)) == 2
+
+    (bundle,) = await replicas.bundles()
+    expected = [ours | {"caBundle": b64encode(bundle).decode()}, kueues]
+    definitions = [await replicas.store.get(DEFINITION, Key("", name)) for name in CONVERTED_DEFINITIONS[:2]]
+    assert [each["spec"]["conversion"]["webhook"]["clientConfig"] for each in definitions] == expected
+    assert [
+        (await replicas.store.get(API_SERVICE, Key("", n)))["spec"] for n in API_SERVICE_NAMES
+    ] == expected
+
+
+async def test_the_admission_webhooks_need_no_right_to_crds_or_api_services(replicas, monkeypatch, caplog):
+    get = replicas.store.get
+
+    async def restricted(kind, key):
+        if kind in (DEFINITION, API_SERVICE):
+            raise Forbidden("not yours")
+        return await get(kind, key)
+
+    monkeypatch.setattr(replicas.store, "get", restricted)
+    await replicas.start_two()
+    replicas.now += LIFETIME - RENEW_BEFORE
+    assert len(await replicas.live_through(SETTLING / 2, 14)) == 2
+    assert caplog.text.count("Cannot keep the caBundle of apiservices") == len(replicas.all)
 
 
 def test_a_certificate_that_expired_meanwhile_is_replaced_at_once():
