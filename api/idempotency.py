@@ -15,7 +15,7 @@ from api.backend import Backend, find
 from api.selectors import Requirement
 from api.workload_index import Filter
 from controller.jobs.fields import labels_of
-from controller.stores.port import KindNotServed, Store
+from controller.stores.port import Forbidden, KindNotServed, Store
 from crds.errors import InvalidInput, Problem
 from crds.job_kinds import JOBS
 from crds.kinds import WORKLOAD, Body, Key, Kind
@@ -40,6 +40,8 @@ class Claim:
     addresses: _Addresses
     token: str
     manifest: Manifest
+    label: str
+    """Taken at once, since submitting fills the manifest in."""
 
     async def earlier(self) -> Body | None:
         """What the key has created, if that is still stored. Raises InvalidInput if it was another body."""
@@ -48,7 +50,7 @@ class Claim:
         label = labels_of(body or {}).get(LABEL, "")
         if not label.startswith(self.token):
             return None
-        if label != self._label:
+        if label != self.label:
             problem = f"was used for another submission, which made {kind.name} {key}"
             raise InvalidInput([Problem("Idempotency-Key", problem, "use a new key for a new submission")])
         return body
@@ -56,12 +58,8 @@ class Claim:
     def marked(self) -> Manifest:
         """The address is noted before the write, which may land even though it gets no answer."""
         _, key = self.addresses[self.token] = self._address
-        marks = {"metadata": {"name": key.name, "labels": {LABEL: self._label}}}
+        marks = {"metadata": {"name": key.name, "labels": {LABEL: self.label}}}
         return replace(self.manifest, body=merged(self.manifest.body, marks))
-
-    @property
-    def _label(self) -> str:
-        return f"{self.token}.{_digest(self.manifest.body)}"
 
     @property
     def _address(self) -> tuple[Kind, Key]:
@@ -92,7 +90,8 @@ class Receipts:
         token = _digest([who, namespace, key])
         turn = self._turns.setdefault(token, asyncio.Lock())
         async with turn:
-            yield Claim(self._backend.store, await self._addresses_in(namespace), token, manifest)
+            label = f"{token}.{_digest(manifest.body)}"
+            yield Claim(self._backend.store, await self._addresses_in(namespace), token, manifest, label)
 
     async def _addresses_in(self, name: str) -> _Addresses:
         known = self._namespaces.setdefault(name, _Namespace())
@@ -113,7 +112,7 @@ class Receipts:
             for entry in entries:
                 yield entry.labels[LABEL], (WORKLOAD, entry.key)
         for kind in JOBS:
-            with suppress(KindNotServed):
+            with suppress(KindNotServed, Forbidden):  # Muster queues nothing of such a kind.
                 for job in (await self._backend.store.list(kind, namespace)).items:
                     if label := labels_of(job).get(LABEL):
                         yield label, (kind, Key.of(job))

@@ -21,7 +21,6 @@ from api.kinds import collection_path
 from api.levels import full_label, levels_of
 from api.lookups import looking
 from api.manifest_checks import check_manifests
-from api.packed import without_managed_fields
 from api.schemas import WorkloadBody
 from controller.jobs.ownership import prebuilt_key
 from controller.stores.port import AlreadyExists
@@ -30,6 +29,7 @@ from crds.errors import InvalidInput
 from crds.job_kinds import JOBS
 from crds.kinds import JOB, LOCAL_QUEUE, WORKLOAD, Body, Key, Kind
 from crds.manifests import Manifest, warnings
+from crds.meta import without_managed_fields
 from simulator.forecast_answers import Effects
 
 GRACE_SECONDS = 30
@@ -80,10 +80,15 @@ def router(backend: Backend) -> APIRouter:
         if idempotency_key is None:
             return await _submit(change, manifest, queue)
         async with receipts.claim(change.caller.name, idempotency_key, manifest) as claim:
-            if earlier := await claim.earlier():
-                response.headers["Idempotent-Replayed"] = "true"
-                return await _answer(change, manifest, await _workload(backend, manifest.kind, earlier))
-            return await _submit(change, claim.marked(), queue)
+            if (earlier := await claim.earlier()) is None:
+                try:
+                    return await _submit(change, claim.marked(), queue)
+                except HTTPException as refusal:
+                    # The same request may have reached another replica at the same time.
+                    if refusal.status_code != HTTPStatus.CONFLICT or not (earlier := await claim.earlier()):
+                        raise
+            response.headers["Idempotent-Replayed"] = "true"
+            return await _answer(change, manifest, await _workload(backend, manifest.kind, earlier))
 
     return routes
 

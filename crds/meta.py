@@ -148,3 +148,10 @@ class LabelSelector(Model):
             requirement_holds(test.operator, test.values, labels.get(test.key))
             for test in self.match_expressions
         )
+
+
+def without_managed_fields(body: Body) -> Body:
+    """They are Kubernetes' own bookkeeping, and often half of an object."""
+    if "managedFields" not in body["metadata"]:
+        return body
+    return body | {"metadata": {k: v for k, v in body["metadata"].items() if k != "managedFields"}}

@@ -1,6 +1,7 @@
 """The ClusterQueues and Cohorts as they are stored, and the way in which their quota is written."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager
 from functools import partial
@@ -51,6 +52,7 @@ class Holders:
         self.bodies: dict[Holder, Body] = {}
         self.with_transfers: dict[Holder, None] = {}
         self.transfers_changed = asyncio.Event()
+        self.transfers_changed_at: dict[Holder, float] = {}
         self.turn = asyncio.Lock()
         """Keeps this process's changes from refusing each other. Safety rests on conditional writes alone."""
         self._etags: dict[Holder, str] = {}
@@ -103,7 +105,10 @@ class Holders:
             self.with_transfers.pop(holder, None)
             if _transfer_state(after):
                 self.with_transfers[holder] = None
+            self.transfers_changed_at[holder] = time.monotonic()
             self.transfers_changed.set()
+        if after is None:
+            self.transfers_changed_at.pop(holder, None)
 
 
 def _transfer_state(body: Body | None) -> tuple[str, int] | None:

@@ -24,6 +24,8 @@ ACTOR = "muster"
 SHORTEST_PAUSE = 0.2
 # A sleep does not notice when the clock is set, or the machine suspended.
 LONGEST_PAUSE = 60.0
+# A transfer that another replica is still making looks just like one that was cut short.
+PATIENCE = 3.0
 
 
 async def keep_settled(holders: Holders) -> None:
@@ -76,8 +78,16 @@ async def _tend(holders: Holders, holder: Holder) -> float:
         return float("inf")
     account, now = Account(holder, body), time.time()
     peers = _peers_of(account)
+    expired = any(
+        each.until and each.until <= now for each in account.transfers.values() if not each.outgoing
+    )
     _close_what_is_over(account, holders.bodies, now)
     if account.body() != body:
+        changed_at = max(holders.transfers_changed_at.get(each, 0) for each in (holder, *peers))
+        if (left := changed_at + PATIENCE - time.monotonic()) > 0 and not (
+            expired or holders.backend.embedded
+        ):
+            return now + left
         async with holders.turn:
             concerned = (each for each in peers if each in holders.with_transfers)
             await settle(holders, holders.backend.leaders_store, holder, *concerned)
