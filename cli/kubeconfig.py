@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cli.errors import CommandFailed, Exit
-from controller.stores.credentials import BadKubeconfig, Credentials
+from controller.stores.credentials import IMPERSONATE, BadKubeconfig, Credentials
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,9 @@ def cluster_user(kubeconfig: Path | None) -> ClusterUser:
         access = asyncio.run(Credentials(kubeconfig).access())
     except BadKubeconfig as error:
         raise CommandFailed(f"{error}, or set MUSTER_TOKEN.", Exit.NO_ACCESS) from None
+    if IMPERSONATE in access.headers:
+        message = "The kubeconfig's user impersonates another, and its token is its own. Set MUSTER_TOKEN."
+        raise CommandFailed(message, Exit.NO_ACCESS)
     scheme, _, token = access.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (token and token.isascii() and token.isprintable()):
         raise CommandFailed(

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 REFRESH_PERIOD = 60.0
 LOAD_TIMEOUT = 30.0
+IMPERSONATE = "Impersonate-User"
 _HEADERS = {"User-Agent": "muster", "Accept": "application/json"}
 
 
@@ -89,7 +90,7 @@ class Credentials:
         if self._access and settings.host != self._access.server:
             raise ValueError(f"its server has changed to {settings.host}; restart to go there")
         token = await settings.get_api_key_with_prefix("BearerToken")
-        headers = dict(_HEADERS)
+        headers = _HEADERS | _impersonation(self._loader._user if self._loader else None)
         if token:
             headers["Authorization"] = token.strip()
         tls = self._tls(settings)
@@ -141,6 +142,20 @@ class CallersToken:
 
     def refused(self, access: Access) -> None:
         """There is no other token to try."""
+
+
+def _impersonation(user: Any) -> dict[str, str]:
+    """The client's loader passes over these fields, and would leave Muster with all of the user's rights."""
+    given = user.value if user else {}
+    groups = given.get("as-groups") or [None]
+    if given.get("as-user-extra") or len(groups) > 1:
+        raise ValueError("Muster can impersonate with `as`, `as-uid` and one of `as-groups`, and no more")
+    headers = {
+        IMPERSONATE: given.get("as"),
+        "Impersonate-Uid": given.get("as-uid"),
+        "Impersonate-Group": groups[0],
+    }
+    return {name: str(value) for name, value in headers.items() if value}
 
 
 def _default_files() -> str | None:

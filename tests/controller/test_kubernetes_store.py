@@ -203,6 +203,18 @@ async def test_an_exec_plugin_runs_again_only_when_its_token_is_refused(scripted
     assert tokens(requests) == ["run-1", "run-1", "run-2"]
 
 
+async def test_a_kubeconfig_that_impersonates_is_obeyed(scripted):
+    user = {"token": "t", "as": "muster", "as-groups": ["batch"]}
+    async with scripted(answer(), answer(), user=user) as (store, requests):
+        await store.get(WORKLOAD, A)
+        await store.with_token("a caller's").get(WORKLOAD, A)
+    names = ("Impersonate-User", "Impersonate-Group")
+    assert [[each.headers.get(name) for name in names] for each in requests] == [
+        ["muster", "batch"],
+        [None, None],
+    ]
+
+
 async def test_a_failing_exec_plugin_is_an_error_not_an_anonymous_request(kubeconfig):
     with pytest.raises(BadKubeconfig, match="exec plugin"):
         async with open_kubernetes(kubeconfig("http://127.0.0.1:1", plugin("raise SystemExit(1)"))):
