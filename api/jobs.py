@@ -12,11 +12,10 @@ from fastapi import HTTPException
 from api.backend import find
 from api.workload_index import WorkloadIndex
 from controller.jobs import workloads
-from controller.jobs.adapter import JobAdapter
 from controller.jobs.defaulting import job_defaults, job_problems
 from controller.jobs.fields import annotations_of, label_field, labels_of
-from controller.jobs.frameworks import ADAPTERS
-from controller.jobs.operated import reported_outcome, true_condition
+from controller.jobs.frameworks import adapter_for, outcome_of
+from controller.jobs.operated import true_condition
 from controller.jobs.ownership import prebuilt_key, workload_key
 from controller.jobs.surroundings import Surroundings
 from controller.stores.port import Store
@@ -74,7 +73,7 @@ def with_jobs_queued(manifests: Sequence[Manifest], around: Surroundings) -> lis
 
 
 def _faults(manifest: Manifest, around: Surroundings) -> list[Problem]:
-    adapter, job, name = _adapter(manifest), manifest.body, framework_name(manifest.kind)
+    adapter, job, name = adapter_for(manifest.kind), manifest.body, framework_name(manifest.kind)
     if name not in around.configuration.integrations.frameworks:
         return [Problem("kind", "is turned off", f"add {name} to integrations.frameworks in --config")]
     if not around.queue_for(job):
@@ -86,7 +85,7 @@ def _faults(manifest: Manifest, around: Surroundings) -> list[Problem]:
 
 
 def _defaulted(manifest: Manifest, around: Surroundings) -> Manifest:
-    body = merged(manifest.body, job_defaults(_adapter(manifest), manifest.body, around))
+    body = merged(manifest.body, job_defaults(adapter_for(manifest.kind), manifest.body, around))
     digest = hashlib.sha256(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)).hexdigest()
     return replace(manifest, body=merged(body, {"metadata": {"annotations": {DIGEST: digest}}}))
 
@@ -128,19 +127,19 @@ def _references(manifest: Manifest) -> Iterator[tuple[str, Kind, Key]]:
     if name := own.get(labels.PRIORITY_CLASS):
         yield label_field(labels.PRIORITY_CLASS), WORKLOAD_PRIORITY_CLASS, Key("", name)
         return
-    for role in _adapter(manifest).roles(job):
+    for role in adapter_for(manifest.kind).roles(job):
         if name := role.template.get("spec", {}).get("priorityClassName"):
             yield f"{role.path}.spec.priorityClassName", PRIORITY_CLASS, Key("", name)
 
 
 def _why_frozen(manifest: Manifest, old: Body, stored: Lookup) -> str | None:
-    if reported_outcome(old):
+    if outcome_of(manifest.kind, old):
         return "cannot change once the job has finished"
     workload = stored(WORKLOAD, workload_key(manifest.kind, old))
     if workload is None or not true_condition(workload, "QuotaReserved") or prebuilt_key(old):
         return None
     # A new Workload would free the quota under a runner that has been given no time to stop.
-    adapter, job = _adapter(manifest), manifest.body
+    adapter, job = adapter_for(manifest.kind), manifest.body
     wanted = workloads.demand_of(adapter, job, adapter.roles(job), Surroundings(Configuration()))
     return (
         "cannot change while the job holds quota" if workloads.has_drifted(workload["spec"], wanted) else None
@@ -150,16 +149,12 @@ def _why_frozen(manifest: Manifest, old: Body, stored: Lookup) -> str | None:
 async def workload_of(index: WorkloadIndex, kind: Kind, job: Body) -> Body:
     """Waits for the reconciler to make it. A job that has ended may have outlived it."""
     key = workload_key(kind, job)
-    await index.until(lambda: index.find(key) or reported_outcome(job), _WORKLOAD_SECONDS)
+    await index.until(lambda: index.find(key) or outcome_of(kind, job), _WORKLOAD_SECONDS)
     if workload := index.find(key):
         return workload
-    if reported_outcome(job):
+    if outcome_of(kind, job):
         raise HTTPException(
             HTTPStatus.GONE, f"{kind.name} {Key.of(job)} has ended, and its Workload is gone."
         )
     detail = f"{kind.name} {Key.of(job)} was stored, but has no Workload yet. Do not submit it again."
     raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, detail)
-
-
-def _adapter(manifest: Manifest) -> JobAdapter:
-    return ADAPTERS[framework_name(manifest.kind)]

@@ -33,6 +33,10 @@ _EXITS: dict[int, Exit] = {
 }
 
 
+class WatchExpired(CommandFailed):
+    """The server no longer has the changes that a watch asked for."""
+
+
 class Client:
     def __init__(self, http: httpx.Client) -> None:
         self._http = http
@@ -95,7 +99,9 @@ class Client:
                 _raise_for(response)
                 for event in _events(response):
                     if event["type"] == "ERROR":
-                        raise _failure(event["object"])
+                        problem = event["object"]
+                        expired = problem["status"] == HTTPStatus.GONE
+                        raise WatchExpired(problem["detail"]) if expired else _failure(problem)
                     since = event["object"]["metadata"]["resourceVersion"]
                     if event["type"] != "BOOKMARK":
                         yield event

@@ -1,11 +1,11 @@
 """Where a submission goes, and waiting for its admission."""
 
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from api.kinds import DEFAULT_NAMESPACE
 from cli import identity
-from cli.client import Client, File
+from cli.client import Client, File, WatchExpired
 from cli.errors import CommandFailed, Exit
 from cli.inputs import job_kind_named
 from cli.summaries import State, summarize
@@ -68,14 +68,7 @@ def workload_named(client: Client, key: Key) -> Key:
 def wait_for_admission(client: Client, submitted: Body, say: Callable[[str], None]) -> Body:
     """Says each new reason for waiting, and then where the Workload may run. Returns it as admitted."""
     key, reason = Key.of(submitted), ""
-    changes = client.watch(WORKLOAD, key.namespace, submitted["metadata"]["resourceVersion"])
-    first: Body = {"type": "ADDED", "object": submitted}
-    for event in chain([first], changes):
-        if Key.of(event["object"]) != key:
-            continue
-        if event["type"] == "DELETED":
-            raise CommandFailed(f"Workload {key} was deleted before it was admitted.")
-        workload: Body = event["object"]
+    for workload in _versions_of(client, submitted):
         summary = summarize(workload)
         if summary.state is State.ADMITTED:
             nodes = f": {', '.join(summary.nodes)}" if summary.nodes else ""
@@ -87,3 +80,21 @@ def wait_for_admission(client: Client, submitted: Body, say: Callable[[str], Non
             reason = summary.why
             say(f"Waiting: {reason}")
     raise CommandFailed(f"The server stopped telling of Workload {key}.", Exit.NO_ACCESS)
+
+
+def _versions_of(client: Client, workload: Body) -> Iterator[Body]:
+    key, uid, since = Key.of(workload), workload["metadata"]["uid"], workload["metadata"]["resourceVersion"]
+    deleted = CommandFailed(f"Workload {key} was deleted before it was admitted.")
+    while True:
+        yield workload
+        # One that has waited for long, as when a submission is repeated, is older than any change kept.
+        with suppress(WatchExpired):
+            for event in client.watch(WORKLOAD, key.namespace, since):
+                if Key.of(event["object"]) == key:
+                    if event["type"] == "DELETED":
+                        raise deleted
+                    yield event["object"]
+        listing = client.list(WORKLOAD, key.namespace)
+        if not (found := [each for each in listing["items"] if each["metadata"]["uid"] == uid]):
+            raise deleted
+        workload, since = found[0], listing["metadata"]["resourceVersion"]

@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from crds.kinds import Body
+from pydantic import ValidationError
+
+from crds.errors import InvalidInput
+from crds.kinds import WORKLOAD, Body
+from crds.meta import Resource
 from crds.quantity import Quantity, format_units, to_units
+from crds.registry import salvage
 from crds.workload import Workload
 
 
@@ -38,7 +43,11 @@ class QuotaUse:
 
 
 def summarize(body: Body) -> WorkloadSummary:
-    workload = Workload.model_validate(body)
+    try:
+        workload: Resource = Workload.model_validate(body)
+    except (ValidationError, InvalidInput):  # A cluster may hold one that Muster would have refused.
+        workload = salvage(WORKLOAD, body)
+    assert isinstance(workload, Workload)
     state, why = _state(workload)
     admission = workload.status.admission
     assignments = admission.pod_set_assignments if admission else ()

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from cli.summaries import State, quota_use, summarize
-from controller.jobs.frameworks import ADAPTERS
-from controller.jobs.operated import reported_outcome
+from controller.jobs.frameworks import adapter_for, outcome_of
 from controller.jobs.ownership import workload_key
 from crds import kinds, labels
 from crds.core import Node
-from crds.job_kinds import JOBS, framework_name
+from crds.job_kinds import JOBS
 from crds.kinds import Body, Kind
+from crds.registry import salvage
 
 Row = dict[str, str]
 """Cells by column title. A cell may have several lines."""
@@ -73,8 +73,8 @@ def _workload(body: Body) -> Row:
 
 
 def _job(kind: Kind, body: Body) -> Row:
-    adapter = ADAPTERS[framework_name(kind)]
-    if outcome := reported_outcome(body):
+    adapter = adapter_for(kind)
+    if outcome := outcome_of(kind, body):
         state = str(State.SUCCEEDED if outcome.succeeded else State.FAILED)
     else:
         state = "Suspended" if adapter.is_suspended(body) else "Running"
@@ -114,7 +114,8 @@ def _flavor(body: Body) -> Row:
 
 
 def _node(body: Body) -> Row:
-    node = Node.model_validate(body)
+    node = salvage(kinds.NODE, body)
+    assert isinstance(node, Node)
     state = ("Ready" if node.ready else "NotReady") + (", cordoned" if node.spec.unschedulable else "")
     allocatable = body.get("status", {}).get("allocatable", {})
     return {"STATE": state, "ALLOCATABLE": _pairs(allocatable).replace("\n", " ")}

@@ -1,12 +1,14 @@
 """The kinds of job that Muster can queue, by their names in `integrations.frameworks`."""
 
-from controller.jobs.adapter import JobAdapter
+from controller.jobs.adapter import JobAdapter, Outcome
 from controller.jobs.batch_job import BatchJobAdapter
 from controller.jobs.job_set import JobSetAdapter
 from controller.jobs.kubeflow import KubeflowAdapter
+from controller.jobs.operated import reported_outcome
 from controller.jobs.ray import RayClusterAdapter, RayJobAdapter
 from crds import job_kinds
 from crds.configuration import Configuration
+from crds.kinds import Body, Kind
 
 ADAPTERS: dict[str, JobAdapter] = {
     job_kinds.framework_name(adapter.kind): adapter
@@ -27,3 +29,12 @@ ADAPTERS: dict[str, JobAdapter] = {
 
 def enabled_adapters(configuration: Configuration) -> list[JobAdapter]:
     return [adapter for name, adapter in ADAPTERS.items() if name in configuration.integrations.frameworks]
+
+
+def adapter_for(kind: Kind) -> JobAdapter:
+    return ADAPTERS[job_kinds.framework_name(kind)]
+
+
+def outcome_of(kind: Kind, job: Body) -> Outcome | None:
+    """Whether its operator or, without a cluster, Muster wrote the ending."""
+    return adapter_for(kind).outcome(job) or reported_outcome(job)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import pytest
 import yaml
 
-from tests.support.server import QUICKSTART, TOKEN, eventually, gang, muster, serving
+from tests.support.server import QUICKSTART, TOKEN, eventually, gang, muster, serving, serving_quickstart
 from tests.support.shared import CHECKOUT
 
 
@@ -95,6 +95,20 @@ def test_an_eviction_can_be_watched_and_acknowledged(server):
         assert any(re.match("default/high .*Admitted", line) for line in watch.stdout)
         watch.send_signal(signal.SIGINT)
         assert watch.wait(30) == 130
+
+
+def test_a_repeated_submission_can_wait_though_the_changes_since_are_no_longer_kept(tmp_path):
+    line = ("submit", "next", "-q", "main", "--gpus", "8", "--idempotency-key", "k")
+    with serving_quickstart(tmp_path) as server:
+        server.submit(gang("first", pods=4))
+        server.once("first", "Admitted")
+        server.run(*line)
+        eventually(lambda: server.workload("next").get("status"))
+        server.report("first", "checkpoint").raise_for_status()
+    with serving(tmp_path) as server, server.running(*line, "--wait") as waiting:
+        assert any(line.startswith("Waiting: ") for line in waiting.stdout)
+        server.report("first", "finish")
+        assert waiting.wait(30) == 0
 
 
 def test_waiting_gives_the_reason_and_fails_if_the_workload_is_deleted(server):
