@@ -17,11 +17,11 @@ from api.backend import Backend, UsesBackend
 from api.edits import Edit, etag_of, etags_in, store_edit
 from api.forecast_inputs import Proposal, propose
 from api.forecast_process import compute
-from api.packed import without_managed_fields
 from controller.stores.port import Conflict
 from crds.errors import InvalidInput, Problem
 from crds.kinds import WORKLOAD, Body
 from crds.merge_patch import merged
+from crds.meta import without_managed_fields
 from simulator.forecast import forecast_change
 from simulator.forecast_answers import Effects
 

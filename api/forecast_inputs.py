@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,7 +17,7 @@ from api.priorities import with_priorities
 from api.workload_index import Filter, WorkloadIndex
 from controller.jobs import workloads
 from controller.jobs.fields import annotations_of
-from controller.jobs.frameworks import ADAPTERS
+from controller.jobs.frameworks import adapter_for
 from controller.jobs.operated import true_condition
 from controller.jobs.ownership import owner_of, prebuilt_key, workload_key
 from controller.jobs.surroundings import Surroundings
@@ -29,7 +29,7 @@ from crds import kinds
 from crds.configuration import Configuration
 from crds.errors import InvalidInput
 from crds.gang_annotations import PODS_TO_STOP
-from crds.job_kinds import JOBS, framework_name
+from crds.job_kinds import JOBS
 from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.merge_patch import merged
 from simulator.forecast_copy import Snapshot
@@ -112,7 +112,7 @@ async def propose(
     if any(edit.kind in JOBS for edit in edits):
         classes = {kinds.PRIORITY_CLASS: await _listed(store, kinds.PRIORITY_CLASS)}
         for kind, bodies in ({**proposal.snapshot.objects} | classes).items():
-            _describe(around, kind, bodies)
+            around.learn(kind, bodies)
     await looking_in(store, partial(_Draft(proposal, around).take, edits))
     for edit in edits:
         if edit.kind == kinds.NAMESPACE and edit.after is None and index and not embedded:
@@ -138,21 +138,6 @@ def _is_acknowledgement(edit: Edit) -> bool:
     return before != after
 
 
-def _describe(around: Surroundings, kind: Kind, bodies: Iterable[Body]) -> None:
-    by_name = {
-        kinds.NAMESPACE: around.namespaces,
-        kinds.RESOURCE_FLAVOR: around.flavors,
-        kinds.WORKLOAD_PRIORITY_CLASS: around.workload_priority_classes,
-        kinds.PRIORITY_CLASS: around.pod_priority_classes,
-        kinds.CLUSTER_QUEUE: around.cluster_queues,
-        kinds.TOPOLOGY: around.topologies,
-    }
-    if kind in by_name:
-        by_name[kind].update({body["metadata"]["name"]: body for body in bodies})
-    elif kind == kinds.LOCAL_QUEUE:
-        around.local_queues.update({Key.of(body): body for body in bodies})
-
-
 class _Draft:
     """Fills a proposal in."""
 
@@ -165,7 +150,7 @@ class _Draft:
                 self._delete(edit.kind, edit.before or {}, stored)
                 continue
             body = edit.after if edit.before else self._new(edit.kind, edit.after)
-            _describe(self._around, edit.kind, [body])
+            self._around.learn(edit.kind, [body])
             if edit.kind in KINDS:
                 self._proposal.changes.append((edit.kind, body))
             elif edit.kind in JOBS and not prebuilt_key(body):
@@ -198,7 +183,7 @@ class _Draft:
         return sql_bodies.created(kind, body, name, f"ffffffff-ffff-7fff-bfff-{self._created:012x}")
 
     def _workload_for(self, kind: Kind, job: Body, current: Body | None) -> Body:
-        adapter, around = ADAPTERS[framework_name(kind)], self._around
+        adapter, around = adapter_for(kind), self._around
         roles = adapter.roles(job)
         try:
             spec = workloads.wanted_spec(adapter, job, roles, around, current["spec"] if current else None)

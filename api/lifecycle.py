@@ -17,14 +17,13 @@ from api.backend import require
 from api.changes import Change, ChangeResult, UsesChange
 from api.edits import Edit
 from api.kinds import collection_path
-from api.packed import without_managed_fields
 from api.schemas import WorkloadBody
 from controller.jobs.workloads import parsed
 from controller.stores.port import Conflict
 from crds.gang_annotations import CHECKPOINTED_AT
 from crds.kinds import WORKLOAD, Body, Key
 from crds.merge_patch import merged
-from crds.meta import format_time
+from crds.meta import format_time, without_managed_fields
 from crds.workload import Workload
 
 router = APIRouter(prefix=collection_path(WORKLOAD, "{namespace}") + "/{name}", tags=["runners"])

@@ -16,12 +16,12 @@ from api.changes import ChangeResult, UsesChange
 from api.edits import Edit, etags_in, versioned_etag_of
 from api.kinds import READABLE, WRITABLE, collection_path, namespace_parameter
 from api.manifest_checks import warnings_of
-from api.packed import without_managed_fields
 from controller.jobs.operated import true_condition
 from controller.jobs.ownership import owner_of
 from crds.job_kinds import JOBS
 from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.manifests import Manifest
+from crds.meta import without_managed_fields
 
 _ETAG = {"ETag": {"description": "For `If-Match` and `If-None-Match`.", "schema": {"type": "string"}}}
 

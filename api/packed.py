@@ -8,6 +8,7 @@ from typing import overload
 import orjson
 
 from crds.kinds import Body
+from crds.meta import without_managed_fields
 
 Packed = tuple[bytes, bytes, bytes]
 """A primer, all but the spec as compressed against it, and the compressed spec."""
@@ -34,13 +35,6 @@ def unpacked(packed: Packed) -> Body:
     body: Body = orjson.loads(zlib.decompressobj(-_WINDOW_BITS, primer).decompress(rest))
     body["spec"] = orjson.loads(zlib.decompress(spec, -_WINDOW_BITS))
     return body
-
-
-def without_managed_fields(body: Body) -> Body:
-    """They are Kubernetes' own bookkeeping, and often half of an object."""
-    if "managedFields" not in body["metadata"]:
-        return body
-    return body | {"metadata": {k: v for k, v in body["metadata"].items() if k != "managedFields"}}
 
 
 class PackedBodies(Sequence[Body]):

@@ -11,13 +11,14 @@ import orjson
 from api.access.callers import Caller, Need
 from api.access.sight import redacted_body
 from api.backend import Backend
-from api.packed import unpacked, without_managed_fields
+from api.packed import unpacked
 from api.selectors import selects
 from api.workload_index import Entry, Filter
 from controller.jobs.fields import labels_of
 from controller.stores.port import KindNotServed, Listing
 from crds.errors import InvalidInput, Problem
 from crds.kinds import WORKLOAD, Body, Key, Kind
+from crds.meta import without_managed_fields
 
 DEFAULT_LIMIT = 500
 LARGEST_LIMIT = 5000

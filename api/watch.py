@@ -9,9 +9,9 @@ from api import problems
 from api.access.callers import Caller, Need
 from api.access.sight import redacted_body
 from api.backend import Backend
-from api.packed import without_managed_fields
 from controller.stores.port import Change, StoreError
 from crds.kinds import Body, Key, Kind
+from crds.meta import without_managed_fields
 
 MEDIA_TYPE = "application/x-ndjson"
 

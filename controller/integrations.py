@@ -2,6 +2,7 @@
 
 import asyncio
 
+from controller.cancellations import Finisher
 from controller.enforcement.enforcer import Enforcer
 from controller.events import EventRecorder
 from controller.follower import Followers
@@ -28,10 +29,10 @@ class Integrations:
     ) -> None:
         self.adapters = enabled_adapters(configuration)
         self.jobs = JobReconciler(store, followers, events, configuration, self.adapters, recorder=recorder)
-        native = NativeIntegration(store, followers, events, configuration)
+        native = NativeIntegration(store, followers, events)
         pods = PodReconciler(store, followers, events, configuration, native.sources, recorder)
         self._queueing = self.jobs, pods, Enforcer(store, followers), ProvisioningReconciler(store, followers)
-        self._parts = (*self._queueing, native)
+        self._parts = (*self._queueing, native, Finisher(store, followers))
 
     async def stand_by(self) -> None:
         """Until `run`, whatever changes stays queued. Without this, so would all that has ever existed."""

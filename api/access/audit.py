@@ -13,6 +13,7 @@ from controller.stores.encoding import encode
 from controller.stores.port import StoreError, Unavailable
 from crds.errors import InvalidInput
 from crds.kinds import Body
+from crds.meta import without_managed_fields
 from ledger.audit import AuditRecord, AuditRows, Outcome
 from ledger.database import UnusableDatabase
 
@@ -95,10 +96,7 @@ def _record(at: int, who: str, action: str, edit: Edit, outcome: Outcome) -> Aud
 
 
 def _text(body: Body | None) -> str | None:
-    if body is None:
-        return None
-    metadata = {field: part for field, part in body["metadata"].items() if field != "managedFields"}
-    return encode(body | {"metadata": metadata}).decode()
+    return None if body is None else encode(without_managed_fields(body)).decode()
 
 
 def _settled(intended: list[AuditRecord], done: list[AuditRecord], rest: Outcome) -> list[AuditRecord]:

@@ -1,6 +1,6 @@
 """The settings and the cluster's objects that bear on every job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -37,18 +37,25 @@ class Surroundings:
     ) -> "Surroundings":
         """Keeps itself up to date. `on_change` hears of every change but those to a status."""
         around = cls(configuration)
-        kept: dict[Kind, dict[Any, Body]] = {
-            kinds.NAMESPACE: around.namespaces,
-            kinds.RESOURCE_FLAVOR: around.flavors,
-            kinds.WORKLOAD_PRIORITY_CLASS: around.workload_priority_classes,
-            kinds.PRIORITY_CLASS: around.pod_priority_classes,
-            kinds.LOCAL_QUEUE: around.local_queues,
-            kinds.CLUSTER_QUEUE: around.cluster_queues,
-            kinds.TOPOLOGY: around.topologies,
-        }
-        for kind, objects in kept.items():
+        for kind, objects in around._by_kind().items():
             followers.of(kind).subscribe(partial(_keep, kind, objects, on_change))
         return around
+
+    def learn(self, kind: Kind, bodies: Iterable[Body]) -> None:
+        """For one that follows nothing. Kinds that do not bear on jobs are passed over."""
+        if (objects := self._by_kind().get(kind)) is not None:
+            objects.update({_name_of(kind, body): body for body in bodies})
+
+    def _by_kind(self) -> dict[Kind, dict[Any, Body]]:
+        return {
+            kinds.NAMESPACE: self.namespaces,
+            kinds.RESOURCE_FLAVOR: self.flavors,
+            kinds.WORKLOAD_PRIORITY_CLASS: self.workload_priority_classes,
+            kinds.PRIORITY_CLASS: self.pod_priority_classes,
+            kinds.LOCAL_QUEUE: self.local_queues,
+            kinds.CLUSTER_QUEUE: self.cluster_queues,
+            kinds.TOPOLOGY: self.topologies,
+        }
 
     def manages(self, body: Body) -> bool:
         asks = self.queue_for(body) or self.configuration.manage_jobs_without_queue_name
@@ -99,9 +106,13 @@ def _spec(objects: dict[str, Body], name: str | None) -> Body:
     return objects.get(name or "", {}).get("spec") or {}
 
 
+def _name_of(kind: Kind, body: Body) -> Key | str:
+    return Key.of(body) if kind.namespaced else Key.of(body).name
+
+
 def _keep(kind: Kind, objects: dict[Any, Body], on_change: OnChange | None, change: Change) -> None:
     key, body = Key.of(change.body), change.body
-    name = key if kind.namespaced else key.name
+    name = _name_of(kind, body)
     before = objects.pop(name, None)
     if change.type != "DELETED":
         objects[name] = body

@@ -6,13 +6,10 @@ from controller.native.inward import NativeSource
 from controller.native.outward import Outward
 from controller.pods.sources import Source
 from controller.stores.port import Store
-from crds.configuration import Configuration
 
 
 class NativeIntegration:
-    def __init__(
-        self, store: Store, followers: Followers, events: EventRecorder, configuration: Configuration
-    ) -> None:
+    def __init__(self, store: Store, followers: Followers, events: EventRecorder) -> None:
         self.sources: tuple[Source, ...] = (NativeSource(store, followers, events),)
         self._outward = Outward(store, followers, events)
 

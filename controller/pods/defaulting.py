@@ -34,8 +34,6 @@ from crds.errors import InvalidInput, Problem
 from crds.kinds import Body, Kind
 from crds.merge_patch import difference, merged
 
-PARENT_KINDS = tuple(FRAMEWORK_OF)
-
 _GATES = (labels.ADMISSION_GATE, labels.TOPOLOGY_GATE)
 _PASSED_TO_PODS = {
     DEPLOYMENT: (marks.MANAGED, labels.QUEUE_NAME, labels.PRIORITY_CLASS, labels.MAX_EXEC_TIME_SECONDS),

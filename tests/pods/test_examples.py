@@ -4,15 +4,15 @@ import pytest
 import yaml
 
 from admission.requests import in_units, pod_requests
-from controller.pods.defaulting import PARENT_KINDS, parent_defaults, parent_problems, pod_problems
-from controller.pods.parents import DEPLOYMENT, POD_INDEX
+from controller.pods.defaulting import parent_defaults, parent_problems, pod_problems
+from controller.pods.parents import DEPLOYMENT, FRAMEWORK_OF, POD_INDEX
 from crds import labels
 from crds.kinds import POD
 from crds.merge_patch import merged
 from crds.pods import PodSpec
 from tests.support.pods import around, defaulted
 
-KINDS = {kind.name: kind for kind in (POD, *PARENT_KINDS)}
+KINDS = {kind.name: kind for kind in (POD, *FRAMEWORK_OF)}
 RANKED = {"podIndexLabel": labels.WORKER_INDEX}
 RACK = RANKED | {"required": "cloud.provider.com/topology-rack", "podSetGroupName": "lws-group"}
 HAMI = {"nvidia.com/gpu": 2, "nvidia.com/gpucores": 30, "nvidia.com/gpumem": 1024}

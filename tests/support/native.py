@@ -139,7 +139,7 @@ class Stage(Live):
                 events, webhook, configuration = EventRecorder(store), Followers(store), Configuration()
                 stage.defaults = NativeDefaults(webhook)
                 stage.around = Surroundings.following(webhook, configuration)
-                native = NativeIntegration(store, followers, events, configuration)
+                native = NativeIntegration(store, followers, events)
                 pods = PodReconciler(store, followers, events, configuration, native.sources)
                 self.all = (events, webhook, native, pods, Enforcer(store, followers))
 
