@@ -10,7 +10,6 @@ from api import (
     apply,
     cancel,
     fleet,
-    forecasts,
     health,
     lifecycle,
     lists,
@@ -18,7 +17,6 @@ from api import (
     openapi,
     problems,
     reprioritize,
-    stream,
     submit,
     usage,
 )
@@ -27,8 +25,10 @@ from api.access.gate import RequireToken
 from api.backend import Backend
 from api.dashboard import files
 from api.explain import explanation, pending
+from api.forecast import routes as forecasts
 from api.guards import LimitBody, SecureHeaders
 from api.quota import routes as quota
+from api.stream import routes as stream
 
 
 def create_app(backend: Backend, rate_limit: int = DEFAULT_RATE_LIMIT) -> FastAPI:

@@ -10,7 +10,7 @@ from fastapi import Depends, HTTPException, Request
 
 from api.access.audit import Audit
 from api.access.callers import Authenticator
-from api.forecast_process import Turns
+from api.forecast.process import Turns
 from api.workload_index import WorkloadIndex
 from controller.core import Controller
 from controller.follower import Followers

@@ -15,8 +15,8 @@ from api.access.sight import redacted_body, redacted_effects
 from api.answers import Answer
 from api.backend import Backend, UsesBackend
 from api.edits import Edit, etag_of, etags_in, store_edit
-from api.forecast_inputs import Proposal, propose
-from api.forecast_process import compute
+from api.forecast.inputs import Proposal, propose
+from api.forecast.process import compute
 from controller.stores.port import Conflict
 from crds.errors import InvalidInput, Problem
 from crds.kinds import WORKLOAD, Body

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from api.forecast_inputs import read_proposal, take_snapshot
+from api.forecast.inputs import read_proposal, take_snapshot
 from cli.client import File
 from cli.errors import CommandFailed, Exit
 from cli.inputs import job_kind_named

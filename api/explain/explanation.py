@@ -14,8 +14,8 @@ from api.explain.advice import advice_from
 from api.explain.answers import Explanation
 from api.explain.present import Present, holders_among, present_of
 from api.explain.wording import lines_of
-from api.forecast_process import compute
-from api.forecasts import redacted_forecast, snapshot_with
+from api.forecast.process import compute
+from api.forecast.routes import redacted_forecast, snapshot_with
 from api.kinds import collection_path
 from crds.kinds import WORKLOAD, Key
 from simulator.advice.search import Findings, advise

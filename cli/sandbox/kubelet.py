@@ -8,7 +8,7 @@ import httpx
 
 from cli.sandbox.pod_life import Remove, Report, Wait, next_step
 from controller.follower import Followers
-from controller.jobs.work_queue import WorkQueue
+from controller.reconciling.work_queue import WorkQueue
 from controller.stores.port import Change, Store, StoreError
 from crds.kinds import NODE, POD, Body, Key, Kind
 from crds.meta import format_time

@@ -7,10 +7,10 @@ from collections import defaultdict
 from controller.enforcement.pinning import Host, Release, Removal, steps_for
 from controller.follower import Followers
 from controller.jobs.operated import true_condition
-from controller.jobs.work_queue import WorkQueue
 from controller.jobs.workloads import parsed
 from controller.reconciling.index import Index
 from controller.reconciling.objects import Objects
+from controller.reconciling.work_queue import WorkQueue
 from controller.stores.port import Change, Store, StoreError
 from crds import kinds, labels
 from crds.kinds import Body, Key

@@ -19,10 +19,10 @@ from controller.jobs.optional_kinds import follow_once_served
 from controller.jobs.ownership import JobRef, prebuilt_key
 from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditJob, EditWorkload, Notice, Step, Wait
 from controller.jobs.surroundings import Surroundings
-from controller.jobs.work_queue import WorkQueue
 from controller.pods.marks import takes_room
 from controller.reconciling.index import Index
 from controller.reconciling.objects import Objects
+from controller.reconciling.work_queue import WorkQueue
 from controller.recording.recorder import Recorder
 from controller.stores.port import (
     Change,

@@ -8,12 +8,12 @@ from controller.events import EventRecorder
 from controller.follower import Followers
 from controller.jobs.frameworks import ADAPTERS
 from controller.jobs.ownership import owner_of
-from controller.jobs.work_queue import WorkQueue
 from controller.native import offers
 from controller.native.versions import VERSIONS, Version, group_name_of
 from controller.pods.marks import is_live
 from controller.reconciling.index import Index, made_for
 from controller.reconciling.objects import Objects
+from controller.reconciling.work_queue import WorkQueue
 from controller.stores.port import (
     AlreadyExists,
     Change,

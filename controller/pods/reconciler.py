@@ -10,7 +10,6 @@ from controller.follower import Followers
 from controller.jobs.ancestry import has_managed_ancestor
 from controller.jobs.steps import CreateWorkload, DeleteWorkload, EditWorkload, Notice
 from controller.jobs.surroundings import Surroundings
-from controller.jobs.work_queue import WorkQueue
 from controller.pods import lifecycle, marks
 from controller.pods.defaulting import is_enabled
 from controller.pods.group import Group, by_claim
@@ -20,6 +19,7 @@ from controller.pods.roster import GroupRef, Roster
 from controller.pods.sources import Plan, Source
 from controller.pods.steps import EditPod, Step, StopPod
 from controller.reconciling.objects import Objects
+from controller.reconciling.work_queue import WorkQueue
 from controller.recording.recorder import Recorder
 from controller.stores.port import AlreadyExists, Conflict, Rejected, Store, StoreError
 from crds import kinds

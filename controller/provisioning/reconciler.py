@@ -8,7 +8,6 @@ from functools import partial
 from admission.conditions import ADMITTED, EVICTED
 from admission.tracked import holds_quota
 from controller.follower import Followers
-from controller.jobs.work_queue import WorkQueue
 from controller.provisioning.answers import answer_to
 from controller.provisioning.requests import (
     POD_TEMPLATE,
@@ -20,6 +19,7 @@ from controller.provisioning.requests import (
 )
 from controller.reconciling.index import Index
 from controller.reconciling.objects import Objects
+from controller.reconciling.work_queue import WorkQueue
 from controller.stores.port import (
     AlreadyExists,
     Change,

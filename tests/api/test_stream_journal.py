@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from api.stream import EVENTS_PER_WRITE, Reader
-from api.stream_journal import Journal
+from api.stream.journal import Journal
+from api.stream.routes import EVENTS_PER_WRITE, Reader
 from crds.kinds import WORKLOAD
 
 

@@ -1,4 +1,4 @@
-from controller.jobs.work_queue import WorkQueue
+from controller.reconciling.work_queue import WorkQueue
 
 
 async def test_a_flood_of_new_items_does_not_hold_up_the_others():

@@ -12,8 +12,8 @@ from api.access.sight import redacted_named
 from api.apply import apply_manifests
 from api.backend import Backend, UsesBackend, require
 from api.changes import Change
-from api.forecast_inputs import take_snapshot
-from api.forecast_process import compute
+from api.forecast.inputs import take_snapshot
+from api.forecast.process import compute
 from api.kinds import PREFIX, collection_path
 from api.manifest_checks import parse_files
 from crds.kinds import WORKLOAD, Key

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from admission.conditions import ADMITTED, EVICTED, FINISHED, HOLDING_ROOM, QUOTA_RESERVED
 from api.kinds import QUEUE_KINDS
-from api.stream_journal import Journal
+from api.stream.journal import Journal
 from controller.follower import Followers
 from controller.stores.port import Change
 from crds import kinds

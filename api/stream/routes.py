@@ -14,8 +14,8 @@ from api.access.callers import Caller, Need, UsesCaller, demand
 from api.access.sight import redacted, sees
 from api.backend import Backend
 from api.kinds import PREFIX
-from api.stream_journal import Entry, Journal
-from api.stream_sources import Sources
+from api.stream.journal import Entry, Journal
+from api.stream.sources import Sources
 from controller.stores.port import StoreError
 from crds.fields import format_time
 from crds.kinds import CLUSTER_QUEUE, WORKLOAD, Body, Kind
