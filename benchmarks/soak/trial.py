@@ -27,8 +27,7 @@ from tests.support.postgres import running_postgres
 
 # In this first share of the time no process ends, so that each lives long enough to show a leak.
 ENDURANCE_SHARE = 0.55
-# A Job's deletion that its watch lost is found by the next full list, within two minutes.
-DRAIN_SECONDS = 180
+DRAIN_SECONDS = 120
 LEDGER_SECONDS = 15
 
 
