@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from admission.decisions import Decision, Deletion, Step, Update
 from admission.events import WriteEnded
+from controller.certainty import patch_for_certain, until_answered
 from controller.events import EventRecorder
 from controller.follower import Follower
 from controller.metrics.counters import Counters
@@ -20,11 +20,7 @@ from crds.kinds import Key, Kind
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
 CONCURRENT_WRITES = 16
-SHORTEST_PAUSE = 0.1
-LONGEST_PAUSE = 5.0
 
 
 class Writer:
@@ -79,14 +75,13 @@ class Writer:
 
     async def _update(self, update: Update) -> str | None:
         metadata = update.workload.metadata
-        body = await _until_answered(
-            lambda: self._store.patch(
-                kinds.WORKLOAD,
-                update.workload.key,
-                update.patch,
-                version=metadata.resource_version,
-                status=update.of_status,
-            )
+        body = await patch_for_certain(
+            self._store,
+            kinds.WORKLOAD,
+            update.workload.key,
+            update.patch,
+            version=metadata.resource_version,
+            status=update.of_status,
         )
         if body["metadata"]["resourceVersion"] == metadata.resource_version:
             return "the store dropped the change; check that the Workload CRD is up to date"
@@ -101,21 +96,19 @@ class Writer:
             if kind := queued_kind(owner):
                 key = Key(workload.key.namespace, owner.name)
                 with suppress(NotFound, Conflict):
-                    if asked_for(workload, kind, await _until_answered(partial(self._store.get, kind, key))):
+                    if asked_for(workload, kind, await until_answered(partial(self._store.get, kind, key))):
                         await self._remove(kind, key, owner.uid)
         await self._remove(kinds.WORKLOAD, workload.key, workload.metadata.uid)
         await self._read_back(deletion)
 
     async def _remove(self, kind: Kind, key: Key, uid: str) -> None:
-        await _until_answered(lambda: self._store.delete(kind, key, uid=uid))
+        await until_answered(lambda: self._store.delete(kind, key, uid=uid))
 
     async def _read_back(self, decision: Decision) -> None:
         key, uid = decision.workload.key, decision.workload.metadata.uid
         try:
             # Until a read succeeds the outcome is unknown, and the decision must go on counting.
-            body = await _until_answered(
-                lambda: self._store.get(kinds.WORKLOAD, key), (Unavailable, Rejected)
-            )
+            body = await until_answered(lambda: self._store.get(kinds.WORKLOAD, key), (Unavailable, Rejected))
         except NotFound:
             body = None
         if body and body["metadata"]["uid"] == uid:
@@ -139,17 +132,3 @@ class Writer:
             )
             warning = milestone.step == Step.WAITING
             self._events.record(kinds.WORKLOAD, update.workload.metadata, reason, milestone.message, warning)
-
-
-async def _until_answered(
-    request: Callable[[], Awaitable[T]], retry_on: tuple[type[Exception], ...] = (Unavailable,)
-) -> T:
-    """Repeating a conditional write is safe, and only its answer proves that it cannot land later."""
-    pause = SHORTEST_PAUSE
-    while True:
-        try:
-            return await request()
-        except retry_on as error:
-            log.warning("The store did not answer, and will be asked again: %s", error)
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
