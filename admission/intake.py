@@ -257,6 +257,7 @@ class Intake:
                 self._state.withdraw_reservation(name)
             self._agenda.freed[name] = self._state.tallies.changed[Key("", name)] = None
             self._state.bouts.forget(name)
+            self._take_back_unsent(self._state.books.charged.get(name, ()))
             for holder in list(self._state.lines[name].holders):
                 self._state.unplan_hold(holder)
         self._touch_queues(restated)
@@ -287,6 +288,16 @@ class Intake:
                 self._agenda.stale[record] = None
             elif record.grant and not changed.isdisjoint(record.grant.load):
                 self._agenda.stale[record] = None
+                self._take_back_unsent([record])
+
+    def _take_back_unsent(self, records: Iterable[Tracked]) -> None:
+        """A promise can wait long behind an earlier write, and must not outlive its quota or its nodes."""
+        for record in records:
+            if record.promised and record.sent != "promise":
+                record.grant, record.promised = None, False
+                self._agenda.stale[record] = None
+                if (held := record.workload.condition(conditions.HOLDING_ROOM)) and held.status == "True":
+                    record.hold = Hold(held.last_transition_time)
 
     def _refresh(self, record: Tracked, now: float) -> None:
         state, workload = self._state, record.workload
