@@ -83,6 +83,12 @@ async def test_a_watch_resumes_from_the_last_event_or_bookmark(script):
     assert script.watched_from == ["5", "6", "9"]
 
 
+async def test_a_repeated_event_does_not_bring_a_deleted_object_back(script):
+    await script.play(Listing([], "1"), Change("ADDED", at(2)), Change("DELETED", at(3)), None)
+    assert await script.play(Change("ADDED", at(2)), None) == []
+    assert script.watched_from[-1] == "3"
+
+
 async def test_a_relist_delivers_exactly_what_happened_in_the_gap(script):
     await script.play(Listing([at(1, "same"), at(2, "changed"), at(3, "gone"), at(4, "reborn")], "5"))
     after = [at(1, "same"), at(6, "changed"), at(7, "reborn", uid="reborn-2"), at(8, "new")]

@@ -1,4 +1,4 @@
-"""What the controller relies on, shown on SQLite and on a real API server alike."""
+"""What the controller relies on, shown on SQLite, a real API server and the simulated one alike."""
 
 import asyncio
 import uuid
@@ -9,6 +9,7 @@ from controller.stores.kubernetes import open_kubernetes
 from controller.stores.port import AlreadyExists, Conflict, NotFound, Rejected
 from controller.stores.sql import open_sql
 from crds.kinds import NAMESPACE, NODE, Key, Kind
+from tests.faults.simulated.network import open_simulated
 from tests.support.waiting import eventually_async
 from tests.support.widgets import WIDGET, definition_of, first_changes, owned_by, version_of, widget
 
@@ -23,10 +24,12 @@ def cluster(plane_with_pods):
     return plane_with_pods
 
 
-@pytest.fixture(params=["sql", pytest.param("kubernetes", marks=pytest.mark.cluster)])
+@pytest.fixture(params=["sql", "simulated", pytest.param("kubernetes", marks=pytest.mark.cluster)])
 def unopened(request, tmp_path):
     if request.param == "sql":
         return open_sql(tmp_path)
+    if request.param == "simulated":
+        return open_simulated(WIDGET, CONFIG_MAP)
     return open_kubernetes(request.getfixturevalue("cluster").kubeconfig)
 
 

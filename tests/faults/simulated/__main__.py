@@ -8,6 +8,7 @@ from collections import Counter
 from controller.garbage import collect_rarely
 from tests.faults.simulated.seeds import seeds_in
 from tests.faults.simulated.simulation import SeedFailed, Simulation, shared_database
+from tests.faults.simulated.storm import FAULTS
 
 
 def main():
@@ -15,6 +16,7 @@ def main():
     parser.add_argument("seeds", help="such as 7, or 0-999, or 7,10-12")
     parser.add_argument("--trace", action="store_true", help="print every write, fault and log line")
     parser.add_argument("--digests", action="store_true", help="print a digest of each seed's history")
+    parser.add_argument("--fault", action="append", default=[], choices=FAULTS, help="no others; repeatable")
     arguments = parser.parse_args()
     try:
         seeds = seeds_in(arguments.seeds)
@@ -26,7 +28,7 @@ def main():
         for seed in seeds:
             simulation = Simulation(seed, database, print if arguments.trace else None)
             try:
-                simulation.run()
+                simulation.run(arguments.fault)
             except SeedFailed as failure:
                 failed.append(seed)
                 print(failure, flush=True)

@@ -132,4 +132,4 @@ def _plainly_fits(server, workload):
     usage = usage_of(server.all(WORKLOAD))
     usage[name, "plain"] += sum(each["count"] * gpus_of(each["template"]["spec"]) for each in pod_sets)
     quotas = Quotas([*server.all(CLUSTER_QUEUE), *server.all(COHORT)], "plain", usage)
-    return not (quotas.exceeded_for(name) or quotas.borrows(name))
+    return quotas.is_within_own_quota(name)

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import Counter, deque
+from collections.abc import Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from random import Random
 from types import SimpleNamespace
@@ -12,12 +14,13 @@ import orjson
 
 from controller.stores.kubernetes import KubernetesStore, Timeouts
 from crds.kinds import LEASE
+from tests.faults.simulated.server import Server
 
 # Less than leaseDuration - renewDeadline. No Lease guards against a write that is under way for longer.
 LATEST_LANDING = 4.0
 BOOKMARK_SECONDS = 60.0
 READ_FAULTS = ("403", "429", "500", "no answer")
-WRITE_FAULTS = (*READ_FAULTS, "409", "landed without an answer", "landed with a 504", "landed after a 504")
+REQUEST_FAULTS = (*READ_FAULTS, "409", "landed without an answer", "landed with a 504", "landed after a 504")
 
 
 @dataclass
@@ -26,15 +29,17 @@ class Weather:
 
     random: Random
     met: Counter = field(default_factory=Counter)
-    fault_rate: float = 0.0
+    request_faults: tuple = ()
+    """Each request meets one of these. None stands for no fault."""
     repeat_rate: float = 0.0
     latency: float = 0.0
     lag: dict = field(default_factory=dict)
     """Seconds by which the events of a kind come late."""
     cut_off: bool = False
+    on_late_write: Callable = lambda kind: None
 
     def clear(self):
-        self.fault_rate, self.repeat_rate, self.lag, self.cut_off = 0.0, 0.0, {}, False
+        self.request_faults, self.repeat_rate, self.lag, self.cut_off = (), 0.0, {}, False
 
     def delay(self):
         return self.latency * self.random.random()
@@ -42,11 +47,10 @@ class Weather:
     def fault_for(self, method, route):
         if self.cut_off:
             return "no connection"
+        fault = self.random.choice(self.request_faults) if self.request_faults else None
         # Or leaders would seldom last long enough to meet the other faults.
-        rate = self.fault_rate / 4 if route and route.kind == LEASE else self.fault_rate
-        if rate and self.random.random() < rate:
-            return self.random.choice(READ_FAULTS if method == "GET" else WRITE_FAULTS)
-        return None
+        spared = route and route.kind == LEASE and self.random.random() < 0.75
+        return None if spared or (method == "GET" and fault not in READ_FAULTS) else fault
 
     def repeats(self):
         repeats = self.repeat_rate and self.random.random() < self.repeat_rate
@@ -179,6 +183,7 @@ class Link:
                 self.clock.call_later(delay, _settle, answer, _Response(504, {"message": "timed out"}))
             if fault == "landed after a 504":
                 delay = self.weather.random.uniform(delay, LATEST_LANDING)
+                self.weather.on_late_write(route.kind)
             self.unlanded += 1
             self.clock.call_later(delay, self._land, method, route, query, data, None if fault else answer)
         response = await answer
@@ -198,6 +203,12 @@ class Link:
                 response.lists_up_to = self.server.version
         if answer:
             self.clock.call_later(self.weather.delay(), _settle, answer, response)
+
+
+@asynccontextmanager
+async def open_simulated(*more_kinds):
+    """A store on a server of its own, in real time and without faults."""
+    yield Link(Server(*more_kinds), asyncio.get_running_loop(), Weather(Random(0))).store()
 
 
 def _settle(answer, outcome):

@@ -23,23 +23,26 @@ class Quotas:
 
     def exceeded_for(self, name):
         """The queue or cohort whose limit is passed on the way from `name` to its root, if any."""
-        if name not in self._specs or self._limits(name) is None:
+        if self._limits(name) is None:
             return name
-        while name:
-            parent = self._parent(name)
-            allowance = self._limit(name, "borrowingLimit") if parent else 0
-            if allowance is not None and self._used(name) > self._owned(name) + allowance:
-                return name
-            if self._used(name) <= self._kept(name):
-                return None
-            name = parent
+        for each in self._path(name):
+            if self._is_over_limit(each):
+                return each
+            if self._used(each) <= self._kept(each):
+                break
         return None
 
-    def borrows(self, name):
-        return self._used(name) > self._owned(name)
+    def is_within_own_quota(self, name):
+        """And no cohort above it is overdrawn, which by Kueue's rule takes from what a queue keeps too."""
+        own = self._limits(name) is not None and self._used(name) <= self._owned(name)
+        return own and not any(map(self._is_over_limit, self._path(name)))
 
-    def root_of(self, name):
-        return self.root_of(parent) if (parent := self._parent(name)) else name
+    def _is_over_limit(self, name):
+        allowance = self._limit(name, "borrowingLimit") if self._parent(name) else 0
+        return allowance is not None and self._used(name) > self._owned(name) + allowance
+
+    def _path(self, name):
+        return [name, *self._path(self._parent(name))] if name else []
 
     def _limits(self, name):
         groups = self._specs.get(name, {}).get("resourceGroups", ())

@@ -83,7 +83,7 @@ def state_folder():
     return PROCESS.get().replica.state_folder
 
 
-async def watch_jobs(_kubeconfig, _kinds, observe):
+async def watch_jobs(_kubeconfig, _kinds, observe, _report=None):
     """As kopf does it: after a gap it lists again, and says nothing of the Jobs that have gone."""
     store, version = PROCESS.get().link.store(), None
     while True:

@@ -7,6 +7,7 @@ import socket
 import time
 import uuid
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from itertools import count
 
@@ -14,11 +15,17 @@ import pytest
 
 from admission import invariants
 from admission.engine import Engine
-from controller import cluster
+from controller import cluster, lease
 from controller.recording import recorder, vetting
 from controller.stores import sql_bodies
 from crds.meta import format_time
 from tests.faults.simulated import replica
+
+
+class _Datetime(datetime):
+    @classmethod
+    def now(cls, tz=None):
+        return cls.fromtimestamp(time.time(), tz)
 
 
 class _Log(logging.Handler):
@@ -55,6 +62,7 @@ def seams_of(simulation):
         patch.setattr(cluster, "Recorder", partial(cluster.Recorder, clock=time.time))
         patch.setattr(recorder, "in_background", asyncio.to_thread)
         patch.setattr(vetting, "in_background", asyncio.to_thread)
+        patch.setattr(lease, "datetime", _Datetime)
         patch.setattr(Engine, "decide", _checked(Engine.decide, simulation))
         patch.setattr(log, "handlers", [_Log(simulation)])
         patch.setattr(log, "propagate", False)
@@ -67,14 +75,18 @@ def seams_of(simulation):
 
 
 def _checked(decide, simulation):
-    def decide_and_check(engine, *arguments, **options):
-        decisions = decide(engine, *arguments, **options)
-        process = replica.PROCESS.get()
+    def decide_and_check(engine, now, **options):
+        process, has_news = replica.PROCESS.get(), bool(engine.state.agenda.stale)
+        decisions = []
+        if simulation.bouts and not process.engine:
+            decisions, engine.state.bouts = decide(engine, now, plans=0), simulation.bouts
+        decisions += decide(engine, now, **options)
         process.engine = engine
         for decision in decisions:
             simulation.safety.note_decision(process.link, decision.workload)
         try:
-            invariants.check(engine.state, decisions)
+            if has_news or decisions or engine.heads_tried:
+                invariants.check(engine.state, decisions)
         except invariants.InvariantBroken as broken:
             simulation.fail(f"the engine's checker: {broken}")
         return decisions

@@ -131,6 +131,11 @@ class Server:
             return 404, {"message": "the server could not find the requested resource"}
         kind, key = route.kind, Key(route.namespace or "", route.name)
         try:
+            # `Transaction` finds this out only after writing, and these rows cannot be rolled back.
+            if not all(
+                "uid" in each for each in (body or {}).get("metadata", {}).get("ownerReferences") or ()
+            ):
+                raise Rejected("each of metadata.ownerReferences needs a uid")
             if method == "POST":
                 return 201, self.create(kind, body, by)
             if method == "PATCH":

@@ -26,8 +26,8 @@ from tests.faults.simulated.users import Users
 from tests.support.builders import FAIR
 
 STORM_SECONDS = 60
-USER_ACTIONS = 30
-FAULTS = 8
+USER_ACTIONS = 22
+STRIKES = 8
 # Longer than the longest that the controller waits by itself, which is between two sweeps of Jobs.
 QUIET_SECONDS = 125
 LONGEST_RECOVERY = 900
@@ -36,10 +36,11 @@ _LOSING_SIGHT = ("crash", "SIGTERM", "lost Lease", "410")
 
 
 class SeedFailed(AssertionError):
-    def __init__(self, seed, fault):
-        super().__init__(
-            f"seed {seed}: {fault}\nReplay it with: python -m tests.faults.simulated {seed} --trace"
+    def __init__(self, seed, only, fault):
+        replay = f"python -m tests.faults.simulated {seed} --trace" + "".join(
+            f" --fault {each}" for each in only
         )
+        super().__init__(f"seed {seed}: {fault}\nReplay it with: {replay}")
 
 
 class _Stop(Exception):
@@ -77,19 +78,21 @@ class Simulation:
         settings = {"integrations": {"frameworks": ["batch/job", "pod"]}} | self._random.choice(({}, FAIR))
         self.configuration = parse_as(Configuration, settings)
         self.replicas = []
+        self.bouts = None
+        """Who has displaced whom. Where policies go round in a circle, a restart would allow one more lap."""
 
-    def run(self):
-        """Raises SeedFailed."""
+    def run(self, only=()):
+        """`only` names the faults to choose from. Raises SeedFailed."""
         with TemporaryDirectory(prefix="muster-replicas-") as folder, seams_of(self):
             names = self._random.choice(("x", "xy", "xy"))
             self.replicas = [Replica(self, name, Path(folder), self.met) for name in names]
             try:
-                self._weather_the_storm()
+                self._weather_the_storm(only)
                 self._come_to_rest()
                 self._start_afresh()
                 self._delete_everything()
             except _Stop:
-                raise SeedFailed(self.seed, self._fault) from None
+                raise SeedFailed(self.seed, only, self._fault) from None
             finally:
                 self._shut_down()
         return self
@@ -102,18 +105,18 @@ class Simulation:
         cause = "\n" + "".join(traceback.format_exception(error)) if error else ""
         self._fault = self._fault or f"at {self.clock.now - START:.3f} s, {fault}{cause}"
 
-    def _weather_the_storm(self):
+    def _weather_the_storm(self, only):
         self.users.set_up()
         for replica in self.replicas:
             replica.weather.latency = self._random.choice((0.005, 0.05, 0.4))
             replica.start()
-        storm = Storm(self, self._chance("storm"))
-        # Users come in bursts, or decisions would seldom overlap.
-        bursts = [self._random.uniform(0, STORM_SECONDS) for _ in range(USER_ACTIONS // 3)]
+        storm = Storm(self, self._chance("storm"), only)
+        # Users come in bursts, each with a fault, or the two would seldom meet.
+        bursts = [self._random.uniform(0, STORM_SECONDS - 2) for _ in range(STRIKES)]
         for _ in range(USER_ACTIONS):
             self.clock.call_later(self._random.choice(bursts) + self._random.expovariate(2), self.users.act)
-        for _ in range(FAULTS):
-            self.clock.call_later(self._random.uniform(0, STORM_SECONDS), storm.strike)
+        for burst in bursts:
+            self.clock.call_later(burst, storm.strike)
         self._run_for(STORM_SECONDS)
         storm.end()
         self.note("the faults are over")
@@ -130,13 +133,17 @@ class Simulation:
     def _start_afresh(self):
         self.note("every replica is killed")
         self._unexpected = "a fresh controller finds something to do"
+        self.bouts = next((each.process.engine.state.bouts for each in self._leaders()), None)
         for replica in self.replicas:
             replica.weather.latency = 0.005
             replica.process.kill()
         self._run_for(FRESH_SECONDS)
-        if not any(replica.process.engine for replica in self.replicas):
+        if not self._leaders():
             self.fail("no fresh controller decides")
-        self._unexpected = None
+        self._unexpected = self.bouts = None
+
+    def _leaders(self):
+        return [replica for replica in self.replicas if replica.process.engine]
 
     def _delete_everything(self):
         self.note("everything is deleted")

@@ -1,36 +1,37 @@
 """The faults that strike while users are at work."""
 
 from crds.kinds import CLUSTER_QUEUE, JOB, LEASE, NODE, POD, WORKLOAD
+from tests.faults.simulated.network import REQUEST_FAULTS
 
+FAULTS = (
+    "fail_requests",
+    "delay_writes",
+    "repeat_events",
+    "delay_events",
+    "sever_watches",
+    "lose_events",
+    "silence_watch",
+    "cut_off",
+    "crash",
+    "terminate",
+    "pause",
+    "stop_ledger",
+)
 _BUSY_KINDS = (WORKLOAD, WORKLOAD, POD, JOB, NODE, CLUSTER_QUEUE)
 
 
 class Storm:
     """Each seed has its own few kinds of fault, since with all at once little would ever be decided."""
 
-    def __init__(self, simulation, random):
+    def __init__(self, simulation, random, only):
         self._simulation, self._random, self._clock = simulation, random, simulation.clock
         self.over = False
-        every = (
-            self.fail_requests,
-            self.fail_requests,
-            self.repeat_events,
-            self.delay_events,
-            self.sever_watches,
-            self.lose_events,
-            self.silence_watch,
-            self.cut_off,
-            self.crash,
-            self.terminate,
-            self.pause,
-            self.stop_ledger,
-        )
-        self._faults = random.sample(every, random.randint(2, 6))
+        self._faults = only or random.sample(FAULTS, random.randint(2, 6))
 
     def strike(self):
         fault, replica = self._random.choice(self._faults), self._victim()
-        self._simulation.note(f"fault: {fault.__name__} on replica {replica.name}")
-        fault(replica)
+        self._simulation.note(f"fault: {fault} on replica {replica.name}")
+        getattr(self, fault)(replica)
 
     def end(self):
         self.over, self._simulation.ledger.down = True, False
@@ -38,7 +39,21 @@ class Storm:
             replica.weather.clear()
 
     def fail_requests(self, replica):
-        self._for_a_while(replica.weather, "fault_rate", self._random.choice((0.1, 0.3, 0.7)), 0.0)
+        faults = (*self._random.sample(REQUEST_FAULTS, 2), *[None] * self._random.choice((1, 4)))
+        self._for_a_while(replica.weather, "request_faults", faults, ())
+
+    def delay_writes(self, replica):
+        """Users act while a write is in doubt, which chance alone would seldom bring about."""
+        users = self._simulation.users
+        moves = {WORKLOAD: users.submit_workload, JOB: users.interrupt_latest, POD: users.interrupt_latest}
+
+        def meddle(kind):
+            if kind in moves:
+                self._clock.call_later(self._random.choice((0, 0.1)), moves.pop(kind))
+
+        replica.weather.on_late_write = meddle
+        faults = ("landed after a 504", self._random.choice(("403", "409", "500", None)), None)
+        self._for_a_while(replica.weather, "request_faults", faults, ())
 
     def repeat_events(self, replica):
         self._for_a_while(replica.weather, "repeat_rate", 0.5, 0.0)
@@ -92,8 +107,7 @@ class Storm:
                 self._simulation.note(f"fault: {name} strikes replica {replica.name}")
                 interruption()
 
-        self._simulation.users.act()
-        replica.process.loop.after_steps(self._random.randint(1, 80), interrupt)
+        replica.process.loop.after_steps(self._random.randint(1, 120), interrupt)
 
     def _victim(self):
         """Most often the leader."""

@@ -25,6 +25,7 @@ from tests.faults.simulated.bodies import (
     name_of,
     owners_of,
     uid_of,
+    version_of,
 )
 from tests.faults.simulated.server import BUILT_IN
 from tests.faults.simulated.stand_ins import SECONDS, Reactor
@@ -36,6 +37,7 @@ QUEUES = ("a", "b", "c")
 COHORTS = {"east": "org", "org": None}
 RACK_OF = {f"n{index}": f"r{index // 3}" for index in range(6)}
 NODE_GPUS = 4
+POD_GPUS = (1, 2, 2, 2, 4)
 PRIORITIES = 3
 _KINDS = {kind.name: kind for kind in BUILT_IN}
 
@@ -50,6 +52,8 @@ class Users(Reactor):
         self.groups = {}
         """For each pod group that is still wanted, the body of its pods, and the pod in each place."""
         self._numbers = 0
+        self._flavors = self.random.choice((("plain",), ("racked",), ("racked",), ("racked", "plain")))
+        """Those that most queues have, so that they compete."""
         self._timed = set()
 
     def set_up(self):
@@ -66,6 +70,8 @@ class Users(Reactor):
             *(body for name in QUEUES for body in self._queue(name)),
         ):
             self._create(body)
+        for submit in (self.submit_workload, self.submit_job, self.submit_pods) * 2:
+            submit()
 
     def act(self):
         weights = {
@@ -91,7 +97,7 @@ class Users(Reactor):
             grace = {"terminationGracePeriodSeconds": pick((0, 0, 5))}
             topology = level and {"required": level}
             pod_sets.append(
-                builders.pod_set(count, f"set{index}", topology, least, grace, gpu=pick((1, 2, 4)))
+                builders.pod_set(count, f"set{index}", topology, least, grace, gpu=pick(POD_GPUS))
             )
         priority = self.random.randrange(PRIORITIES)
         body = builders.workload(self._name("w"), pick(QUEUES), *pod_sets, priority=priority)
@@ -103,7 +109,7 @@ class Users(Reactor):
             name or self._name("j"),
             queue=pick(QUEUES),
             pods=pick((1, 2, 3)),
-            gpus=pick((1, 2, 4)),
+            gpus=pick(POD_GPUS),
             labels=self._priority(),
             pod_annotations=self._duration() | pick(({}, {}, {labels.REQUIRED_TOPOLOGY: RACK})),
             completionMode="Indexed",
@@ -114,9 +120,7 @@ class Users(Reactor):
         name, count = self._name("g"), self.random.choice((1, 2, 3))
         grouping = {"group": name, "of": count} if count > 1 else {}
         own = self._priority() | {labels.QUEUE_NAME: self.random.choice(QUEUES)}
-        body = pods.pod(
-            name, self.random.choice((1, 2, 4)), own=own, annotations=self._duration(), **grouping
-        )
+        body = pods.pod(name, self.random.choice(POD_GPUS), own=own, annotations=self._duration(), **grouping)
         if grouping:
             self.groups[name] = body, [self._add_pod(body) for _ in range(count)]
         else:
@@ -137,6 +141,14 @@ class Users(Reactor):
             toggled = {"active": not workload["spec"].get("active", True)}
             spec = self.random.choice((toggled, {"priority": self.random.randrange(PRIORITIES)}))
             self.server.patch(WORKLOAD, Key.of(workload), {"spec": spec})
+
+    def interrupt_latest(self):
+        def set_active(workload, active=True):
+            self.server.patch(WORKLOAD, Key.of(workload), {"spec": {"active": active}})
+
+        if latest := max(filter(is_running, self.server.all(WORKLOAD)), key=version_of, default=None):
+            set_active(latest, False)
+            self.later(self._a_while(), WORKLOAD, latest, set_active)
 
     def edit_quota(self):
         kind = self.random.choice((CLUSTER_QUEUE, CLUSTER_QUEUE, COHORT))
@@ -222,7 +234,7 @@ class Users(Reactor):
         pick = self.random.choice
         parent, reclaim = pick((*COHORTS, "org", None)), pick(("Never", "LowerPriority", "Any", "Any"))
         to_borrow = "Never" if reclaim == "Never" else pick(("Never", "LowerPriority"))
-        flavors = pick((("plain",), ("racked",), ("racked",), ("racked", "plain")))
+        flavors = pick((*[self._flavors] * 4, ("plain",), ("racked", "plain")))
         return builders.queue(
             name,
             {flavor: {"gpu": self._quota(limited=parent is not None)} for flavor in flavors},
@@ -240,7 +252,7 @@ class Users(Reactor):
         return builders.cohort(name, quota, parent)
 
     def _quota(self, limited):
-        nominal = self.random.choice((0, 4, 4, 8, 8, 12))
+        nominal = self.random.choice((0, 4, 6, 8, 8, 12))
         borrowing, lending = (self.random.choice((None, None, None, 0, 4)) for _ in range(2))
         return (nominal, borrowing, lending and min(lending, nominal)) if limited else nominal
 

@@ -1,0 +1,116 @@
+"""Each check can fail: a bug that is put into the controller on purpose is found within a few seeds."""
+
+import re
+
+import pytest
+
+from admission import invariants
+from admission.agenda import Agenda
+from admission.books import Books
+from admission.grants import Grant
+from controller import writer
+from controller.enforcement import enforcer
+from controller.follower import Follower, Followers
+from controller.jobs import lifecycle
+from controller.recording.recorder import Recorder
+from controller.stores.port import Rejected, Unavailable
+from controller.upkeep import Upkeep
+from tests.faults.simulated.simulation import SeedFailed, Simulation
+
+MOST_SEEDS = 40
+
+
+def a_timeout_is_taken_for_a_refusal(patch):
+    async def once(store, *arguments, **options):
+        try:
+            return await store.patch(*arguments, **options)
+        except Unavailable as error:
+            raise Rejected(str(error)) from error
+
+    patch.setattr(writer, "patch_for_certain", once)
+
+
+def a_standby_leads_on_what_it_happens_to_know(patch):
+    async def at_once(*_):
+        pass
+
+    patch.setattr(Followers, "catch_up", at_once)
+
+
+def a_relist_misses_deletions(patch):
+    remove = Follower._remove
+    patch.setattr(Follower, "_remove", lambda self, key, body=None: body and remove(self, key, body))
+
+
+def a_release_is_not_booked(patch):
+    post = Books.post
+    patch.setattr(Books, "post", lambda *arguments: None if arguments[-1] < 0 else post(*arguments))
+
+
+def nodes_are_not_booked_and_the_checker_is_off(patch):
+    patch.setattr(Grant, "load", property(lambda _: {}))
+    patch.setattr(invariants, "check", lambda *_: None)
+
+
+def freed_quota_wakes_nobody(patch):
+    patch.setattr(Agenda, "room_released", lambda *_: None)
+
+
+def quota_is_released_before_the_job_stops(patch):
+    patch.setattr(lifecycle.Pair, "_once_stopped", lambda _pair, _why, step: step)
+
+
+def a_gangs_first_pod_stays_gated(patch):
+    steps_for = enforcer.steps_for
+    patch.setattr(enforcer, "steps_for", lambda *arguments: list(steps_for(*arguments))[1:])
+
+
+def a_queue_is_always_in_use(patch):
+    finalizer = Upkeep._finalizer
+    patch.setattr(
+        Upkeep,
+        "_finalizer",
+        lambda self, at, body: None if at in self._terminating else finalizer(self, at, body),
+    )
+
+
+def a_batch_that_fails_is_dropped(patch):
+    write_batch = Recorder._write_batch
+
+    async def carelessly(recorder):
+        try:
+            return await write_batch(recorder)
+        except Exception:
+            recorder._unwritten.end_write()
+            return False
+
+    patch.setattr(Recorder, "_write_batch", carelessly)
+
+
+BUGS = [
+    (a_timeout_is_taken_for_a_refusal, ["delay_writes"], "(quota|node) exceeded"),
+    (a_standby_leads_on_what_it_happens_to_know, ["silence_watch", "terminate"], "(quota|node) exceeded"),
+    (a_relist_misses_deletions, ["lose_events"], "holders of quota|a fresh controller|ledger"),
+    (a_release_is_not_booked, [], "the engine's checker"),
+    (nodes_are_not_booked_and_the_checker_is_off, [], "node exceeded"),
+    (freed_quota_wakes_nobody, ["delay_events"], "still waits|does not end|a fresh controller"),
+    (quota_is_released_before_the_job_stops, [], "Job .* runs without admission"),
+    (a_gangs_first_pod_stays_gated, [], "partial gang"),
+    (a_queue_is_always_in_use, [], "stuck finalizer"),
+    (a_batch_that_fails_is_dropped, ["stop_ledger"], "ledger"),
+]
+
+
+@pytest.mark.parametrize(("bug", "faults", "complaint"), BUGS, ids=[each[0].__name__ for each in BUGS])
+def test_it_is_found(bug, faults, complaint, database, monkeypatch):
+    bug(monkeypatch)
+    for seed in range(MOST_SEEDS):
+        try:
+            Simulation(seed, database).run(faults)
+        except SeedFailed as failure:
+            if re.search(complaint, report := str(failure)):
+                break
+    else:
+        pytest.fail(f"none of {MOST_SEEDS} seeds complained of {complaint!r}")
+    print("FOUND", bug.__name__, report[:150])
+    assert f"python -m tests.faults.simulated {seed} --trace" in report
