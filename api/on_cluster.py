@@ -10,8 +10,11 @@ from api.access.audit import Audit
 from api.access.cluster import ClusterAuthenticator
 from api.backend import Backend
 from api.listening import Exposure, ServerFailed
+from api.quota.holders import KINDS, Holders
+from api.quota.settling import keep_settled
 from api.serving import serve_http
 from controller.cluster import Replica
+from controller.follower import Followers
 from ledger.audit import AuditRows
 
 log = logging.getLogger(__name__)
@@ -20,25 +23,13 @@ log = logging.getLogger(__name__)
 def serve_beside(
     port: int, exposure: Exposure, retention_days: int, replica: Replica
 ) -> Coroutine[Any, Any, None]:
-    store, ledger = replica.store, replica.ledger
+    store = replica.store
     if not store.server.startswith("https://"):
         # Such an address is usually `kubectl proxy`, which adds its own credentials to every request.
         raise ServerFailed(
             f"Callers' tokens cannot be sent to {store.server}. Use a kubeconfig with https://."
         )
-    callers, audit = ClusterAuthenticator(store), Audit(AuditRows(ledger, retention_days))
-    backend = Backend(
-        store,
-        replica.followers,
-        replica.controller,
-        callers,
-        audit,
-        ledger,
-        replica.configuration,
-        None,
-        replica.health,
-        replica.leaders_store,
-    )
+    backend = _backend_of(replica, replica.followers, retention_days)
     listener = exposure.listen(port, "--api-port")
     return _serve(backend, listener, exposure, serve_http(backend, listener, exposure))
 
@@ -51,3 +42,33 @@ async def _serve(
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(http)
             tasks.create_task(backend.do_chores())
+
+
+async def settle_alone(retention_days: int, replica: Replica) -> None:
+    """The quota routes' chore without the routes. It starts late, so it needs followers of its own."""
+    backend = _backend_of(replica, Followers(replica.store), retention_days)
+    holders, followed = Holders(backend), [backend.followers.of(kind) for kind in KINDS.values()]
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for follower in followed:
+                tasks.create_task(follower.run())
+            for follower in followed:
+                await follower.synced.wait()
+            await keep_settled(holders)
+    finally:
+        await backend.audit.close()
+
+
+def _backend_of(replica: Replica, followers: Followers, retention_days: int) -> Backend:
+    return Backend(
+        store=replica.store,
+        followers=followers,
+        controller=replica.controller,
+        authenticator=ClusterAuthenticator(replica.store),
+        audit=Audit(AuditRows(replica.ledger, retention_days)),
+        ledger=replica.ledger,
+        configuration=replica.configuration,
+        apply_all=None,
+        health=replica.health,
+        leaders_store=replica.leaders_store,
+    )

@@ -44,6 +44,7 @@ def run_controller(
     retention_days: int,
     companion: "Companion | None",
 ) -> None:
+    from api.without_port import settle_beside
     from controller.cluster import LedgerSettings, run_on_cluster
     from controller.lease import LeaseLost
     from ledger.database import UnusableDatabase
@@ -53,10 +54,11 @@ def run_controller(
         ledger = LedgerSettings(Location(database) if database else None, retention_days)
     except UnusableDatabase as error:
         raise CommandFailed(f"--database: {error}", Exit.BAD_INPUT) from None
+    companion = companion or partial(settle_beside, retention_days)
     collect_rarely()
     try:
         asyncio.run(run_on_cluster(kubeconfig, configuration_from(config), ledger, companion))
-    except (StoreError, LeaseLost, ServerFailed, OSError) as error:
+    except (StoreError, LeaseLost, ServerFailed, UnusableDatabase, OSError) as error:
         raise CommandFailed(str(error)) from None
 
 

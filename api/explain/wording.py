@@ -7,10 +7,10 @@ from datetime import datetime
 from admission.conditions import ADMITTED, FINISHED
 from admission.reasons import QuotaShortage, some_of
 from api.access.sight import HIDDEN
-from api.cancel import CANCELLED_BY
 from api.explain.advice import command_for, summary_of
 from api.explain.answers import Explanation, Holder, LastEviction
 from api.explain.present import Present
+from controller.cancellations import CANCELLED_BY
 from crds.accelerators import is_accelerator
 from crds.meta import format_time
 from simulator.advice.search import Findings
