@@ -35,7 +35,7 @@ def why_waiting(state: State, record: Tracked) -> Reason | None:
             Code.WAITING_FOR_TURN,
             f"It shares a claim with Workload {rival.key}, which is about to start or stop",
         )
-    planner = Planner(state, record, queue)
+    planner = Planner(state, record, queue, thorough=True)
     if planner.menu.refusal:
         return planner.menu.refusal
     plan = planner.plan()

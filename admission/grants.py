@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from admission.demand import Demand
 from admission.devices.shared import from_stored_name, stored_name, with_shares
@@ -93,6 +94,8 @@ class Grant:
 
     @lazy
     def usage(self) -> dict[Pair, int]:
+        if len(self.pod_sets) == 1:
+            return self.pod_sets[0].usage
         total: dict[Pair, int] = {}
         for pod_set in self.pod_sets:
             for pair, amount in pod_set.usage.items():
@@ -184,8 +187,14 @@ def placement_fields(pod_set: PodSetGrant) -> Body:
         {"delayedTopologyRequest": "Ready" if pod_set.spot else "Pending"} if pod_set.delayed else {}
     )
     if pod_set.spot and pod_set.spot.pods:
-        fields["topologyAssignment"] = pod_set.spot.assignment.to_body()
+        assignment = pod_set.spot.assignment
+        on_one_node = len(pod_set.spot.pods) == 1
+        fields["topologyAssignment"] = _shared_body(assignment) if on_one_node else assignment.to_body()
     return fields
+
+
+# Workloads that come to one node in turn get the same assignment, and can share its stored form.
+_shared_body = lru_cache(maxsize=1024)(TopologyAssignment.to_body)
 
 
 def stored_grant(admission: Admission, demand: Demand, cluster: Cluster, known: Grant | None) -> Grant:

@@ -7,7 +7,13 @@ from admission.flavor_search import FlavorSearch
 from admission.flavors import menu_for
 from admission.grants import Grant
 from admission.plans import Blocked, Choice, Plan, Preempt, Start, Verdict, Victims, charges_after
-from admission.preemption.candidates import Claim, may_count_on_leavers, may_preempt, may_preempt_to_borrow
+from admission.preemption.candidates import (
+    Claim,
+    anyone_exposed,
+    may_count_on_leavers,
+    may_preempt,
+    may_preempt_to_borrow,
+)
 from admission.preemption.defragmentation import moves_for
 from admission.preemption.on_nodes import Cleared, cheapest_victims
 from admission.preemption.passers import evict_passers, passers_of
@@ -27,9 +33,12 @@ MOST_RECENT_GRANTS = 2048
 
 
 class Planner:
-    def __init__(self, state: State, record: Tracked, queue: QueueRules, look_ahead: bool = True) -> None:
+    def __init__(
+        self, state: State, record: Tracked, queue: QueueRules, look_ahead: bool = True, thorough: bool = False
+    ) -> None:
+        """A `thorough` plan tries the nodes even where quota has settled the matter, to say all that lacks."""
         self._state, self._books, self._record, self._queue = state, state.books, record, queue
-        self._look_ahead = look_ahead
+        self._look_ahead, self._thorough = look_ahead, thorough
         # Evicting the one who pays for a shared claim would only pass the charge on to this Workload.
         self._spared = set(state.sharing.payers_for(record)) if record.demand.shared else set()
         self._verdicts: dict[tuple[Pair, int], tuple[Verdict, int]] = {}
@@ -160,7 +169,7 @@ class Planner:
         may_act = may_preempt(self._queue) or self._queue.policy.defragmentation.enabled or self._record.hold
         if not (may_act or passers_of(self._state, self._record)):
             return None
-        if isinstance(sites := self.sites(choice), NodeShortage):
+        if self._is_futile(choice) or isinstance(sites := self.sites(choice), NodeShortage):
             return None
         spots = self._spots(sites, Layer.SETTLED)
         while cleared := self._cleared(self._claim(choice.usage), sites, spots):
@@ -172,6 +181,12 @@ class Planner:
                 return plan
             self._spared.add(avenger)
         return None
+
+    def _is_futile(self, choice: Choice) -> bool:
+        if choice.verdict != Verdict.NO_VICTIMS or self._thorough or self._state.evictable:
+            return False
+        claim = self._claim(choice.usage)
+        return bool(claim.contested) and not anyone_exposed(self._state, claim)
 
     def _cleared(self, claim: Claim, sites: tuple[Site, ...], free_spots: Spots | None) -> Cleared | None:
         if self._state.evictable and (cleared := evict_passers(self._state, claim, sites, free_spots)):

@@ -87,7 +87,7 @@ class Choice:
             PodSetGrant(
                 each.name,
                 self.counts[index],
-                self._usage_of(index),
+                self._usages[index],
                 spots.get(each.name),
                 self._delays(queue, index),
             )
@@ -106,6 +106,10 @@ class Choice:
     def _delays(self, queue: QueueRules, index: int) -> bool:
         placed = any(pick.flavor.levels and index in pick.slot.per_pod for pick in self.picks)
         return placed and self.counts[index] > 0 and self.is_provisioned_first(queue)
+
+    @lazy
+    def _usages(self) -> list[dict[Pair, int]]:
+        return [self._usage_of(index) for index in range(len(self.counts))]
 
     def _usage_of(self, index: int) -> dict[Pair, int]:
         return {

@@ -60,12 +60,15 @@ def _take_stirred_trees(state: State) -> list[QuotaNode]:
 def _close(state: State, root: QuotaNode) -> None:
     """Nothing moves in this tree. If it has new admissions, those who lacked victims look once more."""
     names = [node.name for node in root.queues]
-    grown = not state.agenda.grown.isdisjoint(names)
-    state.agenda.grown.difference_update(names)
+    grown = state.agenda.grown.intersection(names)
+    state.agenda.grown -= grown
+    # Only a borrower's Workloads can be the victims of another queue.
+    if grown and any(state.books.settled.borrowers(root, root.quota)):
+        grown.update(names)
     for name in names:
         if (line := state.lines.get(name)) and (line.batches or line.holders):
             state.agenda.reasons_outdated[name] = None
-            if grown and line.wake_hopeful():
+            if name in grown and line.wake_hopeful():
                 state.agenda.stirred[name] = None
 
 

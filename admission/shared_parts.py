@@ -15,7 +15,7 @@ from crds.meta import Condition
 from crds.registry import parse_as
 from crds.topology_assignment import TopologyAssignment
 from crds.workload import WorkloadSpec
-from crds.workload_status import Admission
+from crds.workload_status import Admission, PodSetAssignment
 
 # Longer assignments span many nodes, and seldom recur.
 _LONGEST_KEPT_ASSIGNMENT = 512
@@ -60,11 +60,13 @@ def _admission_from(text: bytes) -> Admission:
     admission = orjson.loads(text)
     given = admission.get("podSetAssignments") if isinstance(admission, dict) else None
     if len(text) <= _LONGEST_KEPT_ASSIGNMENT and isinstance(given, list):
-        given[:] = (
-            _with(each, "topologyAssignment", _assignment_from) if isinstance(each, dict) else each
-            for each in given
-        )
+        given[:] = (_pod_set_from(orjson.dumps(each)) if isinstance(each, dict) else each for each in given)
     return parse_as(Admission, admission)
+
+
+@lru_cache(maxsize=2**14)
+def _pod_set_from(text: bytes) -> PodSetAssignment:
+    return parse_as(PodSetAssignment, _with(orjson.loads(text), "topologyAssignment", _assignment_from))
 
 
 @lru_cache(maxsize=2**15)

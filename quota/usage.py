@@ -1,7 +1,7 @@
 """What is used at each node of the cohort trees, and what that leaves to borrow."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from quota.tree import Amounts, Forest, Pair, QuotaNode
@@ -65,10 +65,12 @@ class Usage:
         binding = queue.root
         room = binding.quota.get(pair, 0) - self._used[binding].get(pair, 0)
         for node in queue.path[-2::-1]:
-            room += self.unused_kept(node, pair)
+            used = self._used[node].get(pair, 0)
+            if (kept := node.kept.get(pair)) and kept > used:
+                room += kept - used
             ceiling = node.ceiling(pair)
-            if ceiling is not None and (below_ceiling := ceiling - self.used(node, pair)) < room:
-                room, binding = below_ceiling, node
+            if ceiling is not None and ceiling - used < room:
+                room, binding = ceiling - used, node
         return room, binding
 
     def fits(self, queue: QuotaNode, amounts: Amounts) -> bool:
@@ -78,12 +80,26 @@ class Usage:
         used, quota = self._used[node], node.quota
         return any(used.get(pair, 0) > quota.get(pair, 0) for pair in pairs)
 
+    def borrowers(self, root: QuotaNode, pairs: Collection[Pair]) -> Iterator[QuotaNode]:
+        """The queues of a tree that borrow any of these."""
+        for queue in root.queues:
+            used, quota = self._used[queue], queue.quota
+            for pair in pairs:
+                if used.get(pair, 0) > quota.get(pair, 0):
+                    yield queue
+                    break
+
     def lowest_with_room(self, queue: QuotaNode, amounts: Amounts) -> QuotaNode | None:
         """The first node from the queue upwards whose own quota takes all these amounts."""
         for node in queue.path:
-            if all(self.used(node, pair) + n <= node.quota.get(pair, 0) for pair, n in amounts.items()):
+            used, quota = self._used[node], node.quota
+            for pair, amount in amounts.items():
+                if used.get(pair, 0) + amount > quota.get(pair, 0):
+                    break
+            else:
                 return node
-            amounts = {pair: max(0, n - self.unused_kept(node, pair)) for pair, n in amounts.items()}
+            if node.kept:
+                amounts = {pair: max(0, n - self.unused_kept(node, pair)) for pair, n in amounts.items()}
         return None
 
     def borrow_level(self, queue: QuotaNode, pair: Pair, amount: int) -> int:

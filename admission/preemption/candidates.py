@@ -95,10 +95,18 @@ def borrowers(state: State, claim: Claim) -> Iterator[QuotaNode]:
     """The other queues of the tree that use more than their own of something contested."""
     own = claim.queue.node
     if claim.queue.spec.preemption.reclaim_within_cohort != "Never":
-        usage = state.books.settled
-        yield from (
-            node for node in own.root.queues if node is not own and usage.borrows(node, claim.contested)
-        )
+        for node in state.books.settled.borrowers(own.root, claim.contested):
+            if node is not own:
+                yield node
+
+
+def anyone_exposed(state: State, claim: Claim) -> bool:
+    """False only if no search, for quota or for nodes, would have a single candidate."""
+    widest = Claim(claim.preemptor, claim.queue, claim.usage, claim.usage.keys(), claim.spared, for_nodes=True)
+    for queue in (claim.queue.node, *borrowers(state, widest)):
+        for _ in candidates_in(state, widest, queue):
+            return True
+    return False
 
 
 def victim_order(state: State, claim: Claim, victim: Tracked) -> tuple[object, ...]:

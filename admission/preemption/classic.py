@@ -35,8 +35,10 @@ class Candidate:
 def search(state: State, claim: Claim, conclude: Conclusion) -> Reasons | None:
     own = [Candidate(victim, IN_CLUSTER_QUEUE) for victim in candidates_in(state, claim, claim.queue.node)]
     others = list(_in_other_queues(state, claim))
+    if not (own or others):
+        return None
     ordered = sorted(others + own, key=lambda each: (not each.owed, victim_order(state, claim, each.victim)))
-    for may_borrow in _attempts(state, claim, others) if ordered else ():
+    for may_borrow in _attempts(state, claim, others):
         with Trial(state.books, claim, may_borrow) as trial:
             for candidate in ordered:
                 if not (may_borrow and candidate.only_within_nominal) and _borrows(
@@ -75,9 +77,9 @@ def _attempts(state: State, claim: Claim, others: list[Candidate]) -> tuple[bool
 
 
 def _in_other_queues(state: State, claim: Claim) -> Iterator[Candidate]:
-    path = claim.queue.node.path
-    owner = state.books.settled.lowest_with_room(claim.queue.node, claim.usage)
-    for queue in borrowers(state, claim):
+    path, queues = claim.queue.node.path, list(borrowers(state, claim))
+    owner = state.books.settled.lowest_with_room(claim.queue.node, claim.usage) if queues else None
+    for queue in queues:
         branch = tuple(node for node in queue.path if node not in path)
         if _borrows(state, claim, branch):
             owed = owner is not None and owner not in queue.path
