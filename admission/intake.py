@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from admission import conditions
 from admission.backfill.reservations import Reservations
@@ -41,6 +42,7 @@ KINDS = (
 LONGEST_RETRY_PAUSE = 60
 DEMOTION = 2**32
 _UNREAD = Demand()
+_shared_key = lru_cache(maxsize=2**14)(Key)
 
 
 class Intake:
@@ -111,7 +113,7 @@ class Intake:
                 self._touch_local_queue(local_queue.key)
 
     def _observe_workload(self, workload: Workload, event: Observed) -> None:
-        key, local_queue = workload.key, Key(workload.metadata.namespace, workload.spec.queue_name)
+        key, local_queue = workload.key, _shared_key(workload.metadata.namespace, workload.spec.queue_name)
         record = self._state.workloads.get(key)
         if record and record.rank.uid != workload.metadata.uid:
             self._remove(kinds.WORKLOAD, workload.key)

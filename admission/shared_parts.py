@@ -31,22 +31,27 @@ def status_with_shared_parts(status: Body) -> Body:
     return _with(_with(status, "admission", _admission_from), "conditions", _conditions_from)
 
 
-def _with(body: Body, field: str, read: Callable[[bytes], object]) -> Body:
+def _with(body: Body, field: str, read: Callable[[str], object]) -> Body:
     if not body.get(field):
         return body
     try:
-        return body | {field: read(orjson.dumps(body[field]))}
+        return body | {field: read(_text_of(body[field]))}
     except (InvalidInput, ValidationError, orjson.JSONEncodeError):
         return body
 
 
+def _text_of(part: object) -> str:
+    # orjson's bytes keep their whole buffer, a kilobyte at least, for as long as a cache holds them.
+    return orjson.dumps(part).decode()
+
+
 @lru_cache(maxsize=4096)
-def _spec_from(text: bytes) -> WorkloadSpec:
+def _spec_from(text: str) -> WorkloadSpec:
     return parse_as(WorkloadSpec, orjson.loads(text))
 
 
 @lru_cache(maxsize=256)
-def _conditions_from(text: bytes) -> tuple[Condition, ...]:
+def _conditions_from(text: str) -> tuple[Condition, ...]:
     return _conditions().validate_json(text)
 
 
@@ -56,19 +61,19 @@ def _conditions() -> TypeAdapter[tuple[Condition, ...]]:
 
 
 @lru_cache(maxsize=2048)
-def _admission_from(text: bytes) -> Admission:
+def _admission_from(text: str) -> Admission:
     admission = orjson.loads(text)
     given = admission.get("podSetAssignments") if isinstance(admission, dict) else None
     if len(text) <= _LONGEST_KEPT_ASSIGNMENT and isinstance(given, list):
-        given[:] = (_pod_set_from(orjson.dumps(each)) if isinstance(each, dict) else each for each in given)
+        given[:] = (_pod_set_from(_text_of(each)) if isinstance(each, dict) else each for each in given)
     return parse_as(Admission, admission)
 
 
 @lru_cache(maxsize=2**14)
-def _pod_set_from(text: bytes) -> PodSetAssignment:
+def _pod_set_from(text: str) -> PodSetAssignment:
     return parse_as(PodSetAssignment, _with(orjson.loads(text), "topologyAssignment", _assignment_from))
 
 
 @lru_cache(maxsize=2**15)
-def _assignment_from(text: bytes) -> TopologyAssignment:
+def _assignment_from(text: str) -> TopologyAssignment:
     return parse_as(TopologyAssignment, orjson.loads(text))
