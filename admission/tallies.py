@@ -71,7 +71,8 @@ class Tallies:
             tally.admitted += sign * admitted
             for pair, amount in grant.usage.items():
                 tally.reserved_usage[pair] += sign * amount
-                tally.admitted_usage[pair] += sign * amount * admitted
+                if admitted:
+                    tally.admitted_usage[pair] += sign * amount
 
 
 @lru_cache(maxsize=2**14)

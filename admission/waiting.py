@@ -99,7 +99,7 @@ class Line:
             return
         batch, turn = self._places.pop(record)
         del batch.members[turn], self._by_turn[turn]
-        if turn.rank in batch.overdue:
+        if batch.overdue and turn.rank in batch.overdue:
             del batch.overdue[turn.rank]
             if record in (self._oldest_overdue or ()):
                 self._oldest_overdue = None
@@ -168,6 +168,8 @@ class Line:
             lane[:] = sorted({turn for turn in lane if self._awake_first(turn, local_queue)})
 
     def _first_awake(self, usage_of: UsageOf | None) -> Tracked | None:
+        if len(self._lanes) == 1:
+            return self._front(next(iter(self._lanes)))
         return self._first_of(self._awake_fronts(), usage_of)
 
     def _first_of(self, fronts: list[Tracked], usage_of: UsageOf | None) -> Tracked | None:

@@ -15,8 +15,7 @@ from quota.tree import Amounts
 
 
 def plan_around_reservations(state: State, record: Tracked, queue: QueueRules) -> Plan:
-    ahead = _ahead_of(state, record)
-    if not ahead:
+    if not (state.reservations.of_queue and (ahead := _ahead_of(state, record))):
         return Planner(state, record, queue).plan()
     known = [each for each in ahead if each.slot and each.record.queue == queue.name]
     with _Keeping(state, record, known):
@@ -32,6 +31,8 @@ def plan_around_reservations(state: State, record: Tracked, queue: QueueRules) -
 
 def leaves_room(state: State, record: Tracked, plan: Start | Preempt, grant: Grant | None = None) -> bool:
     """Whether the plan respects the reservations ahead of it, as they stand."""
+    if not state.reservations.of_queue:
+        return True
     ahead = [each for each in _ahead_of(state, record) if slot_of(state, each)]
     victims = plan.victims if isinstance(plan, Preempt) else {}
     with _Keeping(state, record, ahead, owner=not plan.choice.borrow_level) as kept:
