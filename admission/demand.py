@@ -101,7 +101,8 @@ class Demands:
             return self._worked_out(workload, ranges, runtimes, elsewhere)
         key = (
             id(spec),
-            workload.metadata.namespace,
+            # It scopes anti-affinity. Always keying by it would overflow the cache on a cluster of many teams.
+            workload.metadata.namespace if spec.has_affinity else "",
             workload.status.reclaimable_pods,
             *map(annotations.get, _READ),
         )

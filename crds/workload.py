@@ -58,6 +58,10 @@ class WorkloadSpec(Checked):
                 return True
         return False
 
+    @property
+    def has_affinity(self) -> bool:
+        return any(pod_set.template.spec.affinity for pod_set in self.pod_sets)
+
     def problems(self) -> Iterator[Problem]:
         if self.priority_class_ref and "priority" not in self.model_fields_set:
             yield Problem("priority", "is missing but priorityClassRef is set", "set it to the class's value")
