@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from admission.shared_parts import status_with_shared_parts, with_shared_parts
+from admission.shared_parts import lightened, status_with_shared_parts, with_shared_parts
 from crds.errors import InvalidInput
 from crds.kinds import WORKLOAD, Body, Key, Kind
 from crds.meta import Resource
 from crds.registry import parse, parse_as, salvage
+from crds.workload import Workload
 from crds.workload_status import WorkloadStatus
 from placement.answers import LimitReached, NoPlacement, Placed
 
@@ -25,7 +26,9 @@ class Observed:
     def of(cls, kind: Kind, body: Body) -> "Observed":
         try:
             if kind == WORKLOAD:
-                return cls(kind, parse(kind, with_shared_parts(body)), admission=_admission_of(body))
+                workload = lightened(parse_as(Workload, with_shared_parts(body)))
+                lightened(workload.metadata)
+                return cls(kind, workload, admission=_admission_of(body))
             return cls(kind, parse(kind, body))
         except InvalidInput as invalid:
             return cls(kind, salvage(kind, body), "; ".join(str(each) for each in invalid.problems[:3]))

@@ -67,6 +67,9 @@ class Planner:
 
     def _grant(self, choice: Choice, spots: Spots) -> Grant:
         """Like Workloads on the same node, or on none, share one grant and all that is derived from it."""
+        if not spots:
+            choice.unplaced = choice.unplaced or choice.grant(self._queue, self._record.demand, spots)
+            return choice.unplaced
         known = self._state.recent_grants
         # A kept grant keeps its assignments alive, and so their ids apart.
         key = choice, *[(spot.pods, id(spot.assignment)) for spot in spots.values()]

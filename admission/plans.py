@@ -33,12 +33,14 @@ class Pick:
     borrow_level: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Choice:
     """A count for every pod set and a flavor for every slot. Like Workloads share these objects."""
 
     counts: tuple[int, ...]
     picks: tuple[Pick, ...] = ()
+    unplaced: Grant | None = field(default=None, repr=False)
+    """Its grant where no pods are put on nodes, once that was needed."""
     _extensions: dict[tuple[int, Verdict, int], "Choice"] = field(default_factory=dict, repr=False)
     _asks: dict[int, tuple[tuple[Pair, int], ...]] = field(default_factory=dict, repr=False)
 

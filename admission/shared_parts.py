@@ -5,13 +5,14 @@ A part that is not valid stays as it came, so that reading the whole names its f
 
 from collections.abc import Callable
 from functools import cache, lru_cache
+from typing import TypeVar
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from crds.errors import InvalidInput
 from crds.kinds import Body
-from crds.meta import Condition
+from crds.meta import Condition, Model
 from crds.registry import parse_as
 from crds.topology_assignment import TopologyAssignment
 from crds.workload import WorkloadSpec
@@ -19,6 +20,8 @@ from crds.workload_status import Admission, PodSetAssignment
 
 # Longer assignments span many nodes, and seldom recur.
 _LONGEST_KEPT_ASSIGNMENT = 512
+
+M = TypeVar("M", bound=Model)
 
 
 def with_shared_parts(workload: Body) -> Body:
@@ -29,6 +32,17 @@ def with_shared_parts(workload: Body) -> Body:
 
 def status_with_shared_parts(status: Body) -> Body:
     return _with(_with(status, "admission", _admission_from), "conditions", _conditions_from)
+
+
+def lightened(model: M) -> M:
+    """A model's set of given field names outweighs its values. Models never change, so they can share it."""
+    object.__setattr__(model, "__pydantic_fields_set__", _names(frozenset(model.model_fields_set)))
+    return model
+
+
+@cache
+def _names(given: frozenset[str]) -> set[str]:
+    return set(given)
 
 
 def _with(body: Body, field: str, read: Callable[[str], object]) -> Body:
@@ -52,7 +66,7 @@ def _spec_from(text: str) -> WorkloadSpec:
 
 @lru_cache(maxsize=256)
 def _conditions_from(text: str) -> tuple[Condition, ...]:
-    return _conditions().validate_json(text)
+    return tuple(map(lightened, _conditions().validate_json(text)))
 
 
 @cache
