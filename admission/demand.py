@@ -101,7 +101,7 @@ class Demands:
             return self._worked_out(workload, ranges, runtimes, elsewhere)
         key = (
             id(spec),
-            # It scopes anti-affinity. Always keying by it would overflow the cache on a cluster of many teams.
+            # It scopes anti-affinity. Keying by it always would overflow the cache where teams are many.
             workload.metadata.namespace if spec.has_affinity else "",
             workload.status.reclaimable_pods,
             *map(annotations.get, _READ),

@@ -34,9 +34,14 @@ MOST_RECENT_GRANTS = 2048
 
 class Planner:
     def __init__(
-        self, state: State, record: Tracked, queue: QueueRules, look_ahead: bool = True, thorough: bool = False
+        self,
+        state: State,
+        record: Tracked,
+        queue: QueueRules,
+        look_ahead: bool = True,
+        thorough: bool = False,
     ) -> None:
-        """A `thorough` plan tries the nodes even where quota has settled the matter, to say all that lacks."""
+        """A `thorough` plan tries the nodes even where quota has decided, to name all that lacks."""
         self._state, self._books, self._record, self._queue = state, state.books, record, queue
         self._look_ahead, self._thorough = look_ahead, thorough
         # Evicting the one who pays for a shared claim would only pass the charge on to this Workload.

@@ -102,7 +102,9 @@ def borrowers(state: State, claim: Claim) -> Iterator[QuotaNode]:
 
 def anyone_exposed(state: State, claim: Claim) -> bool:
     """False only if no search, for quota or for nodes, would have a single candidate."""
-    widest = Claim(claim.preemptor, claim.queue, claim.usage, claim.usage.keys(), claim.spared, for_nodes=True)
+    widest = Claim(
+        claim.preemptor, claim.queue, claim.usage, claim.usage.keys(), claim.spared, for_nodes=True
+    )
     for queue in (claim.queue.node, *borrowers(state, widest)):
         for _ in candidates_in(state, widest, queue):
             return True

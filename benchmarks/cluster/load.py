@@ -58,6 +58,7 @@ class Stream:
 class Load:
     objects: list[tuple[Kind, Body]] = field(default_factory=list)
     streams: list[Stream] = field(default_factory=list)
+    calm: bool = False
 
     @property
     def size(self) -> int:
@@ -88,7 +89,7 @@ def read_load(path: Path, share: float = 1.0) -> Load:
 def trickle(load: Load, count: int, pause: float) -> Load:
     """The same cluster, with one submitter whose Workloads never have to wait."""
     first = load.streams[0]
-    return Load(load.objects, [Stream(first.namespace, pause, first.shapes[:1] * count)])
+    return Load(load.objects, [Stream(first.namespace, pause, first.shapes[:1] * count)], calm=True)
 
 
 def _queues(given: Body) -> Iterator[tuple[str, Body]]:

@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.cluster.driver import Driver
 from benchmarks.cluster.load import Load
 from benchmarks.cluster.owners import Owner, true_conditions
+from benchmarks.cluster.reasons import slowest_reason
 from cli.sandbox.plane import Plane, running_plane
 from cli.sandbox.processes import Process
 from controller.stores.kubernetes import open_kubernetes
@@ -71,17 +72,20 @@ async def _measure(plane: Plane, controller: Process, load: Load, owner: Owner, 
             await driver.run()
             alive.cancel()
         seconds = monotonic() - began
-    before = restarted.result() if restarted else {}
-    return {
-        "Done in (s)": seconds,
-        **_waits(driver),
-        "Evictions": driver.evictions,
-        "Writes per Workload": (_writes(plane) - writes - driver.writes) / load.size,
-        "API server CPU (s)": _cpu_seconds(server) - server_cpu,
-        **before,
-        "CPU (s)": _cpu_seconds(controller) + before.get("CPU (s)", 0),
-        "Peak memory (MB)": max(_peak_megabytes(controller), before.get("Peak memory (MB)", 0)),
-    }
+        before = restarted.result() if restarted else {}
+        figures = {
+            "Done in (s)": seconds,
+            **_waits(driver),
+            "Evictions": driver.evictions,
+            "Writes per Workload": (_writes(plane) - writes - driver.writes) / load.size,
+            "API server CPU (s)": _cpu_seconds(server) - server_cpu,
+            **before,
+            "CPU (s)": _cpu_seconds(controller) + before.get("CPU (s)", 0),
+            "Peak memory (MB)": max(_peak_megabytes(controller), before.get("Peak memory (MB)", 0)),
+        }
+        if load.calm:
+            figures["Slowest reason (s)"] = await slowest_reason(store, load)
+    return figures
 
 
 async def _until_active(plane: Plane, store: Store) -> None:

@@ -14,6 +14,7 @@ from tests.support.builders import (
     RACK,
     annotated,
     flavor,
+    local_queue,
     node,
     placed_flavor,
     pod,
@@ -57,6 +58,21 @@ def rack_of(world, name, index=0):
 
 def counts(world, name="w"):
     return [each.count for each in world.workload(name).status.admission.pod_set_assignments]
+
+
+@pytest.mark.parametrize(("namespace", "holding"), [("team", 1), ("other", 2)])
+def test_like_workloads_shun_each_other_only_within_their_namespace(namespace, holding):
+    shunned = {"labelSelector": {}, "topologyKey": HOST}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [shunned]}}
+    world = fleet(1, objects=[workload("a", gpu=1, pod={"affinity": affinity})])
+    for body in (local_queue("q", "q"), workload("b", gpu=1, pod={"affinity": affinity})):
+        world.create(body | {"metadata": body["metadata"] | {"namespace": namespace}})
+    assert world.status("ClusterQueue", "q")["reservingWorkloads"] == holding
+
+
+def test_a_workload_with_nobody_to_evict_is_told_of_both_quota_and_nodes():
+    world = fleet(1, quota=8, within="LowerPriority", objects=[workload("a", gpu=8), workload("b", gpu=8)])
+    assert "quota and nodes" in world.message("b")
 
 
 class TestTrees:
