@@ -34,6 +34,10 @@ class Roster:
     def pod(self, key: Key) -> Body | None:
         return self._pods.get(key.namespace, {}).get(key.name)
 
+    def groups(self) -> list[GroupRef]:
+        """Those that have pods."""
+        return list(self._members)
+
     def pods(self, ref: GroupRef) -> list[Body]:
         return [self._pods[ref.key.namespace][name] for name in self._members.get(ref, ())]
 
