@@ -6,7 +6,7 @@ labels:
 annotations:
   helm.sh/hook: pre-delete
   helm.sh/hook-weight: {{ quote .weight }}
-  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}
 
 {{- if not .Values.shadow }}

@@ -1,0 +1,154 @@
+"""What the chart renders, held against the code that it is generated from."""
+
+import tomllib
+
+import pytest
+import yaml
+
+from controller.webhooks.registration import CONFIGURATION_KINDS, configurations
+from crds.configuration import load_configuration
+from crds.definitions import render
+from crds.older_version import converter_at
+from deploy.generate import chart_data, plain_manifests
+from deploy.tools import CHART, FOLDER, HelmFailed, helm
+from tests.support.chart import API, NO_CRDS, named, of_kind, rendered
+from tests.support.shared import CHECKOUT
+
+CRD = "CustomResourceDefinition"
+HOOKS = tuple(kind.name for kind in CONFIGURATION_KINDS)
+DELETING = {"objectRetentionPolicies": {"workloads": {"afterDeactivatedByKueue": "0s"}}}
+OPTED_IN = {"matchLabels": {"queued": "yes"}, "matchExpressions": [{"key": "tier", "operator": "Exists"}]}
+
+
+def rights(values):
+    """The controller's, as pairs of verb and resource."""
+    roles = of_kind(rendered(NO_CRDS | {"roles": {"create": False}} | values), "ClusterRole", "Role")
+    rules = [rule for role in roles for rule in role["rules"]]
+    return {(verb, resource) for rule in rules for verb in rule["verbs"] for resource in rule["resources"]}
+
+
+def test_helm_lint_passes():
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, "--set=image.repository=muster")
+    assert "0 chart(s) failed" in helm("lint", CHART)
+
+
+@pytest.mark.parametrize("make", [chart_data, plain_manifests])
+def test_the_generated_files_are_up_to_date(make):
+    stale = [path for path, text in make().items() if (FOLDER / path).read_text() != text]
+    assert not stale, "run `python -m deploy.generate`"
+
+
+def test_the_chart_has_the_version_of_the_package():
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        pytest.param({}, id="the defaults"),
+        pytest.param({"manageJobsWithoutQueueName": True}, id="all jobs"),
+        pytest.param({"managedJobsNamespaceSelector": OPTED_IN}, id="chosen namespaces"),
+        pytest.param({"managedJobsNamespaceSelector": {}}, id="every namespace"),
+        pytest.param(
+            {"integrations": {"frameworks": ["kubeflow.org/tfjob", "statefulset"]}}, id="two frameworks"
+        ),
+        pytest.param({"integrations": {"frameworks": []}}, id="no framework"),
+    ],
+)
+def test_the_webhooks_are_those_that_the_rendered_configuration_needs(config, tmp_path):
+    bodies, file = rendered(NO_CRDS | {"config": config}, "batch"), tmp_path / "config.yaml"
+    file.write_text(named(bodies, "ConfigMap")["data"]["config.yaml"])
+    configuration, warnings = load_configuration(file)
+    assert not warnings
+    assert configuration.namespace == "batch"
+    for wanted in configurations(configuration=configuration):
+        assert named(bodies, wanted["kind"])["webhooks"] == wanted["webhooks"]
+
+
+def test_the_crds_are_the_commands_and_outlive_the_release():
+    found = {body["metadata"]["name"]: body for body in of_kind(rendered(namespace="batch"), CRD)}
+    wanted = yaml.safe_load_all(render(converter_at("batch/muster-webhook")))
+    assert {name: body["spec"] for name, body in found.items()} == {
+        body["metadata"]["name"]: body["spec"] for body in wanted
+    }
+    assert {body["metadata"]["annotations"]["helm.sh/resource-policy"] for body in found.values()} == {"keep"}
+
+
+def test_kueues_crds_can_be_skipped():
+    assert {body["spec"]["group"] for body in of_kind(rendered({"crds": {"kueue": False}}), CRD)} == {
+        "muster.dev"
+    }
+
+
+def test_without_webhooks_nothing_calls_muster():
+    bodies = rendered({"webhooks": {"enabled": False}})
+    assert not of_kind(bodies, *HOOKS, "APIService")
+    for spec in (body["spec"] for body in of_kind(bodies, CRD)):
+        assert [each["storage"] for each in spec["versions"] if each["served"]] == [True]
+
+
+def test_cert_manager_supplies_all_that_call_muster():
+    bodies = rendered({"webhooks": {"certManager": True}}, "batch")
+    callers = [
+        *of_kind(bodies, *HOOKS, "APIService"),
+        *(b for b in bodies if "conversion" in b.get("spec", ())),
+    ]
+    sources = [body["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] for body in callers]
+    assert sources == ["batch/muster-webhook"] * 8
+    certificate = named(bodies, "Certificate", "muster-webhook")["spec"]
+    assert certificate["dnsNames"] == ["muster-webhook.batch.svc"]
+    pod = named(bodies, "Deployment")["spec"]["template"]["spec"]
+    (volume,) = (
+        v["name"] for v in pod["volumes"] if v.get("secret") == {"secretName": certificate["secretName"]}
+    )
+    (folder,) = (each["mountPath"] for each in pod["containers"][0]["volumeMounts"] if each["name"] == volume)
+    config = yaml.safe_load(named(bodies, "ConfigMap")["data"]["config.yaml"])
+    assert (config["webhook"]["certDir"], config["internalCertManagement"]) == (folder, {"enable": False})
+
+
+def test_a_shadow_can_only_read_and_takes_nothing_of_kueues():
+    values = API | {"shadow": True}
+    bodies = rendered(values, hooks=True)
+    assert {verb for verb, _ in rights(values)} == {"get", "list", "watch"}
+    assert not of_kind(bodies, *HOOKS, "APIService", "Job", "RoleBinding")
+    assert {body["spec"]["group"] for body in of_kind(bodies, CRD)} == {"muster.dev"}
+    assert "--shadow" in named(bodies, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+@pytest.mark.parametrize(
+    ("right", "without", "with_"),
+    [
+        (("create", "tokenreviews"), {}, API),
+        (("create", "secrets"), {"webhooks": {"certManager": True}}, {}),
+        (("patch", "rayjobs"), {"config": {"integrations": {"frameworks": ["batch/job"]}}}, {}),
+        (("delete", "jobs"), {}, {"config": DELETING}),
+    ],
+)
+def test_a_right_comes_only_with_what_needs_it(right, without, with_):
+    assert right in rights(with_) - rights(without)
+
+
+def test_the_controller_has_no_wildcard_and_cannot_make_pods_or_list_secrets():
+    granted = rights(API)
+    assert not any("*" in verb + resource for verb, resource in granted)
+    assert not granted & {("create", "pods"), ("create", "jobs"), ("list", "secrets"), ("watch", "secrets")}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"image": {"repository": ""}}, "image.repository is required"),
+        ({"replica": 3}, "replica"),
+        ({"api": {"enabled": "yes"}}, "/api/enabled"),
+        ({"api": {"enabled": True}, "replicas": 1}, "api.tlsSecretName, or api.insecure"),
+        ({"api": API["api"]}, "needs database.secretName"),
+        ({"config": {"leaderElection": {"leaderElect": False}}}, "the same quota"),
+        ({"config": {"webhook": {"port": 1}}}, "config.webhook is set by the chart"),
+        ({"monitoring": {"alerts": True}}, "needs monitoring.serviceMonitor"),
+        ({"podLabels": {"app.kubernetes.io/name": "mine"}}, "podLabels.app.kubernetes.io/name"),
+    ],
+)
+def test_unfit_values_are_refused_by_name(values, message):
+    with pytest.raises(HelmFailed, match=message):
+        rendered(NO_CRDS | values)
