@@ -67,7 +67,7 @@ def from_file(path: Path) -> Settings:
 
 async def settings_for(given: Settings | None, snapshot: Snapshot, namespaces: Iterable[str]) -> Settings:
     """Those that Muster will run with. Kueue's own are looked for in these namespaces."""
-    kueues, flags = None, []
+    kueues, flags = None, list[Finding]()
     for namespace in sorted(set(namespaces)):
         for body in filter(_is_kueues, await snapshot.items(CONFIG_MAP, namespace)):
             if kueues is None and _KEY in body.get("data", {}):
@@ -103,7 +103,7 @@ def _from_config_map(body: Body) -> Settings:
 
 def _read(data: bytes, source: str) -> Settings:
     configuration, ignored = configuration_in(data, source)
-    findings = []
+    findings: list[Finding] = []
     for setting in ignored:
         path, _, value = setting.partition(": ")
         section, _, name = path.partition(".")

@@ -1,0 +1,1 @@
+"""Kueue, then Muster, then Kueue again, on one control plane under load."""
