@@ -70,7 +70,7 @@ async def of_the_integrations(snapshot: Snapshot, configuration: Configuration) 
             jobs.observe(adapter.kind, Change("ADDED", job))
     if not snapshot.unread.keys().isdisjoint([*followers.kinds, *(each.kind for each in adapters)]):
         return None
-    findings = []
+    findings: list[Finding] = []
     async for ref, job_step in jobs.intended_steps():
         findings += _of_step(named(ref.kind, ref.key), job_step)
     async for key, pod_step in pods.intended_steps():
