@@ -9,6 +9,7 @@ from cli.sandbox.binaries import control_plane_binaries
 from cli.sandbox.errors import UnsupportedPlatform
 from cli.sandbox.plane import running_plane
 from crds.definitions import render
+from tests.support.refusals import Refusals
 from tests.support.shared import CHECKOUT, shared_folder
 
 
@@ -48,9 +49,21 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def plane_assets():
+def refusals(tmp_path_factory):
+    return Refusals(tmp_path_factory.mktemp("refusals"))
+
+
+@pytest.fixture(autouse=True)
+def _charts_rights_suffice(refusals):
+    yield
+    refused = refusals.take()
+    assert not refused, f"deploy/chart/templates does not let Muster {', '.join(refused)}"
+
+
+@pytest.fixture(scope="session")
+def plane_assets(refusals):
     try:
-        return control_plane_binaries(CHECKOUT / ".cache")
+        return refusals.audited(control_plane_binaries(CHECKOUT / ".cache"))
     except UnsupportedPlatform as error:
         pytest.skip(str(error))
 

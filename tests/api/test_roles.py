@@ -233,7 +233,7 @@ def test_a_watch_ends_when_its_role_binding_goes(cluster_teams):
     version = cluster_teams.server.http.get(WORKLOADS).json()["metadata"]["resourceVersion"]
     with closing(cluster_teams.open("leaver", "GET", f"{WORKLOADS}?watchFrom={version}")) as watch:
         assert watch.status_code == 200
-        plane.kubectl("delete", "rolebinding", "leaver-team-reader", "--namespace", OWN)
+        plane.kubectl("delete", "rolebinding", "leaver-submitter", "--namespace", OWN)
         watch.read()
     assert cluster_teams.ask("leaver", "GET", WORKLOADS).status_code == 403
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from crds.definitions import render
-from tests.support.processes import MUSTER
+from tests.support.account import AS_CHART
 
 SUITES = {
     "core": ("core.yaml",),
@@ -23,7 +23,7 @@ def test_every_scenario_holds(files, shared, plane_assets, tmp_path):
     crds.write_text(render())
     runner = shared / "conformance"
     command = [sys.executable, "-B", runner / "run.py", "--crds", crds]
-    command += ["--controller", shlex.join([str(MUSTER), "controller"])]
+    command += ["--controller", shlex.join([*AS_CHART, "controller"])]
     command += [runner / "scenarios" / name for name in files]
     environment = os.environ | {"KUBEBUILDER_ASSETS": str(plane_assets)}
 

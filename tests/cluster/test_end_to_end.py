@@ -1,16 +1,17 @@
 """From `kubectl create` to bound pods and back, on one sandbox with the webhooks on."""
 
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import count
 
 import pytest
 
-from cli.sandbox.cluster import running_sandbox
+from cli.sandbox import cluster
 from cli.sandbox.errors import PlaneError
 from controller.provisioning.requests import POD_TEMPLATE, PROVISIONING_REQUEST
 from crds import kinds, labels
+from tests.support.account import AS_CHART
 from tests.support.jobs import client_for, condition, holds
 from tests.support.lab import RANK_LABELS, Lab, indexed_job, is_gated, pod_group, rank_of, stateful_set, uids
 from tests.support.waiting import eventually
@@ -22,7 +23,9 @@ _numbers = count(1)
 
 @pytest.fixture(scope="module")
 def sandbox(plane_assets):
-    with running_sandbox(plane_assets) as started:
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        patch.setattr(cluster, "_MUSTER", AS_CHART)
+        started = stack.enter_context(cluster.running_sandbox(plane_assets))
         # Early, so that Muster's next look for the kind falls within the other tests.
         started.plane.install_crds(definition_of(PROVISIONING_REQUEST))
         yield started

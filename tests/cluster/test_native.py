@@ -20,6 +20,7 @@ from crds import kinds, labels
 from crds.definitions import render
 from crds.kinds import Key
 from crds.merge_patch import merged
+from tests.support.account import chart_account
 from tests.support.builders import HOST, RACK, node, placed_flavor, queue, workload
 from tests.support.jobs import job
 from tests.support.native import SERVED, Stage, composite, new_pod, pod_group
@@ -85,7 +86,8 @@ def install(plane, served):
 )
 async def test_both_directions_begin_when_the_api_appears(cluster, monkeypatch, release, version):
     monkeypatch.setattr(outward, "DISCOVERY_SECONDS", 0.2)
-    async with open_kubernetes(cluster.kubeconfig) as real:
+    account = chart_account(cluster.kubeconfig)
+    async with open_kubernetes(cluster.kubeconfig) as real, open_kubernetes(account) as limited:
         store = KeepingGroups(real)
         await store.create(kinds.NAMESPACE, {"metadata": {"name": "team"}})
         nodes = [node(f"r{r}-{n}", f"r{r}", gpu=1) for r in range(3) for n in range(2)]
@@ -93,7 +95,7 @@ async def test_both_directions_begin_when_the_api_appears(cluster, monkeypatch, 
             await create(store, KINDS[body["kind"]], body)
         stage = Stage(store, release)
         # The API server, and nothing in between, says what is served.
-        stage.faults = store
+        stage.faults = KeepingGroups(limited)
         async with stage.playing():
             owner = await create(store, kinds.JOB, job(queue=None))
             reference = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "controller": True}

@@ -10,6 +10,7 @@ import pytest
 from cli.main import plugin
 from cli.sandbox.plane import kubeconfig_text
 from cli.sandbox.processes import free_port
+from tests.support.account import with_charts_rights
 from tests.support.builders import workload
 from tests.support.command import command
 from tests.support.server import MUSTER, QUICKSTART, environment, eventually
@@ -31,7 +32,7 @@ def url(plane_with_pods):
     plane.kubectl("apply", "-f", "-", stdin=json.dumps(queue))
     tls = ["--tls-cert", plane.certificate, "--tls-key", plane.folder / "server.key"]
     flags = ["--kubeconfig", plane.kubeconfig, "--api-port", str(port), "--log-format", "json", *tls]
-    log = plane.folder / "muster.log"
+    flags, log = with_charts_rights(*flags), plane.folder / "muster.log"
     with (
         log.open("w") as errors,
         subprocess.Popen([MUSTER, "controller", *flags], env=environment(), stderr=errors) as controller,

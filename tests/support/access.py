@@ -8,12 +8,12 @@ import httpx
 import pytest
 
 from cli.sandbox.plane import kubeconfig_text
+from tests.support.account import with_charts_rights
+from tests.support.chart import NO_CRDS, of_kind, rendered
 from tests.support.processes import muster
 from tests.support.server import Server, environment
-from tests.support.shared import CHECKOUT
 from tests.support.waiting import eventually
 
-RBAC = CHECKOUT / "examples" / "access" / "rbac.yaml"
 ACCOUNTS = "muster-system"
 
 
@@ -33,7 +33,7 @@ def issue_token(server, name, role, *namespaces, **order):
 
 
 def account_token(plane, name, role=None, *namespaces):
-    """The token of a new service account, with the example's roles for a viewer, submitter or admin."""
+    """The token of a new service account, with the chart's roles for a viewer, submitter or admin."""
     subject = {"kind": "ServiceAccount", "name": name, "namespace": ACCOUNTS}
 
     def binding(cluster_role, namespace=None):
@@ -55,14 +55,10 @@ def account_token(plane, name, role=None, *namespaces):
             for n in (ACCOUNTS, *namespaces)
         ),
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": ACCOUNTS}},
-        *(binding(each, namespace) for namespace in namespaces for each in ("team-reader", role)),
+        *(binding(role, namespace) for namespace in namespaces),
     ]
     if role:
-        objects.append(binding("queue-reader"))
-    if role in ("viewer", "admin"):
-        objects.append(binding("team-reader"))
-    if role == "admin":
-        objects += [binding("submitter"), binding("admin")]
+        objects.append(binding("queue-reader" if namespaces else role))
     plane.kubectl(
         "apply", "--filename=-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     )
@@ -73,14 +69,17 @@ def account_token(plane, name, role=None, *namespaces):
 def serving_on(plane, folder, *flags, user=None):
     """`muster controller` with its API. The Server's client is the cluster's administrator.
 
-    `user` is the controller's entry in its kubeconfig, if it is not to be that administrator too.
+    `user` is the controller's entry in its kubeconfig, if it is not to have an account from the chart.
     """
-    plane.kubectl("apply", "--filename", RBAC)
+    roles = of_kind(rendered(NO_CRDS), "ClusterRole")
+    of_users = [role for role in roles if role["metadata"]["name"] != "muster-controller"]
+    plane.kubectl("apply", "--filename=-", stdin="\n".join(map(json.dumps, of_users)))
     kubeconfig = folder / "kubeconfig"
     cluster = {"server": plane.server, "certificate-authority": str(plane.certificate)}
     kubeconfig.write_text(kubeconfig_text(cluster, user or {"token": plane.token}))
     log = folder / "controller.log"
     arguments = ("--kubeconfig", kubeconfig, "--database", folder / "ledger.db", "--api-port", "0", *flags)
+    arguments = arguments if user else with_charts_rights(*arguments)
     with muster("controller", *arguments, log=log, env=environment()) as process:
 
         def announced():

@@ -8,6 +8,7 @@ import httpx
 
 from crds import labels as keys
 from crds.kinds import CLUSTER_QUEUE, EVENT, JOB, LOCAL_QUEUE, NAMESPACE, NODE, POD, RESOURCE_FLAVOR, WORKLOAD
+from tests.support.account import ControllerProcess
 from tests.support.processes import muster
 from tests.support.waiting import eventually
 
@@ -51,13 +52,11 @@ def client_for(plane):
 
 
 def controller_on(plane, *options, kubeconfig=None):
-    return muster(
-        "controller",
-        "--kubeconfig",
-        kubeconfig or plane.kubeconfig,
-        *options,
-        log=plane.folder / "muster.log",
-    )
+    """It has the chart's rights, unless it is given a kubeconfig."""
+    log = plane.folder / "muster.log"
+    if kubeconfig:
+        return muster("controller", "--kubeconfig", kubeconfig, *options, log=log)
+    return ControllerProcess("--kubeconfig", plane.kubeconfig, *options, log=log)
 
 
 class Team:

@@ -119,7 +119,7 @@ def table(embedded):
 
 
 def _object_rows(embedded):
-    # The example's administrator runs the queues, and not the cluster.
+    # The chart's administrator runs the queues, and not the cluster.
     owners = ADMIN if embedded else NOBODY
     rows = {}
 

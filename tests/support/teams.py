@@ -1,6 +1,5 @@
 """Two teams in one ClusterQueue, and a caller in each role: embedded, and under a real cluster's RBAC."""
 
-import json
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,7 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from cli.sandbox.plane import Plane, running_plane
 from crds.definitions import render
-from tests.support.access import RBAC, account_token, bearer, issue_token, serving_on
+from tests.support.access import account_token, bearer, issue_token, serving_on
+from tests.support.account import chart_account
 from tests.support.rights import OWN
 from tests.support.server import QUICKSTART, Server, serving
 
@@ -81,27 +81,14 @@ def embedded_teams(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster_teams(plane_assets):
-    """The controller has a client certificate, and no more than the rights of the example."""
+    """The controller has a client certificate, and no more than the chart's rights."""
     with TemporaryDirectory(prefix="muster-plane-") as name:
         folder, own = Path(name), Path(name) / "controller"
         own.mkdir()
         user = _write_client_certificate(own, "the-controller")
         flags = {"client-ca-file": user["client-certificate"]}
         with running_plane(plane_assets, folder, render(), api_server_flags=flags) as plane:
-            binding = {
-                "apiVersion": "rbac.authorization.k8s.io/v1",
-                "kind": "ClusterRoleBinding",
-                "metadata": {"name": "the-controller"},
-                "roleRef": {
-                    "apiGroup": "rbac.authorization.k8s.io",
-                    "kind": "ClusterRole",
-                    "name": "muster-controller",
-                },
-                "subjects": [{"kind": "User", "name": "the-controller"}],
-            }
-            plane.kubectl(
-                "apply", "-f", RBAC.with_name("controller.yaml"), "-f", "-", stdin=json.dumps(binding)
-            )
+            chart_account(plane.kubeconfig, api=True, also={"kind": "User", "name": "the-controller"})
             with serving_on(plane, own, user=user) as server:
                 tokens = {name: account_token(plane, f"the-{name}", *role) for name, role in ROLES.items()}
                 yield Teams(server, tokens, plane)
