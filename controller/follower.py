@@ -8,11 +8,11 @@ import asyncio
 import logging
 import random
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from controller.stores.port import Bookmarks, Change, Expired, KindNotServed, Store, StoreError
+from controller.stores.port import Change, Expired, KindNotServed, Store, StoreError
 from crds.kinds import KUEUE_GROUP, MUSTER_GROUP, Body, Key, Kind
 
 log = logging.getLogger(__name__)
@@ -21,9 +21,6 @@ SHORTEST_PAUSE = 0.05
 LONGEST_PAUSE = 5.0
 # A long list must not keep the loop from renewing the Lease.
 OBJECTS_PER_TURN = 200
-# Up to here, a list is quicker than waiting for a bookmark.
-FEW_OBJECTS = 1000
-BOOKMARK_SECONDS = 6.0
 
 
 class _Seen(NamedTuple):
@@ -40,7 +37,6 @@ class _Seen(NamedTuple):
 
 class _Goal(NamedTuple):
     version: int
-    store: Bookmarks
     reached: asyncio.Event
 
 
@@ -67,6 +63,14 @@ class Follower:
         """Every change up to this version has been delivered."""
         return self._version
 
+    @property
+    def count(self) -> int:
+        return len(self._seen)
+
+    @property
+    def newest(self) -> Key | None:
+        return next((key for key, seen in reversed(self._seen.items()) if not seen.gone), None)
+
     def subscribe(self, callback: Callable[[Change], None]) -> None:
         if self._seen:
             raise RuntimeError(f"a late subscriber would miss the {self._kind.plural} already delivered")
@@ -85,23 +89,15 @@ class Follower:
             self._seen[key] = seen._replace(gone=True)
             self._deliver(Change("DELETED", _remains(key, uid)))
 
-    async def catch_up(self, store: Bookmarks) -> None:
-        """Return once every change that was stored before the call has been delivered.
-
-        A watch that says nothing may be up to date, late or dead, so it proves nothing.
-        """
-        if len(self._seen) > FEW_OBJECTS:
-            with suppress(StoreError, TimeoutError):
-                async with asyncio.timeout(BOOKMARK_SECONDS):
-                    await self._watch_up_to(int(await store.latest_version(self._kind)), store)
-                    return
+    async def list_again(self) -> None:
         listed = self._awaited_list = asyncio.Event()
         self._interrupt()
         await listed.wait()
 
-    async def _watch_up_to(self, version: int, store: Bookmarks) -> None:
+    async def watch_up_to(self, version: int) -> None:
+        """On a new connection, in case the present one is dead."""
         if self._version < version:
-            goal = self._goal = _Goal(version, store, asyncio.Event())
+            goal = self._goal = _Goal(version, asyncio.Event())
             self._interrupt()
             try:
                 await goal.reached.wait()
@@ -166,7 +162,7 @@ class Follower:
             self._observe(body)
             if count % OBJECTS_PER_TURN == 0:
                 await asyncio.sleep(0)
-        self._version = int(listing.version)
+        self._advance_to(int(listing.version))
         self._must_list = False
         self.healthy = True
         self.synced.set()
@@ -174,9 +170,8 @@ class Follower:
     async def _watch(self) -> None:
         clock = asyncio.get_running_loop().time
         started = clock()
-        watch = self._goal.store.watch_briefly if self._goal else self._store.watch
         try:
-            async for change in watch(self._kind, str(self._version)):
+            async for change in self._store.watch(self._kind, str(self._version)):
                 self.healthy = True
                 version = int(change.body["metadata"]["resourceVersion"])
                 if version <= self._version:
@@ -185,13 +180,16 @@ class Follower:
                     self._observe_deletion(change.body)
                 elif change.type != "BOOKMARK":
                     self._observe(change.body)
-                self._version = version
-                if self._goal and self._version >= self._goal.version:
-                    self._goal.reached.set()
+                self._advance_to(version)
         finally:
             # Only a watch that lasted resets the back-off; one that opens and breaks at once would spin.
             if self.healthy and clock() - started > LONGEST_PAUSE:
                 self._pause = SHORTEST_PAUSE
+
+    def _advance_to(self, version: int) -> None:
+        self._version = version
+        if self._goal and version >= self._goal.version:
+            self._goal.reached.set()
 
     def _treat_as_empty(self) -> None:
         if not self.synced.is_set():
@@ -279,8 +277,9 @@ class Followers:
     def failing(self) -> list[Kind]:
         return [kind for kind, each in self._followers.items() if each.synced.is_set() and not each.healthy]
 
-    async def catch_up(self, store: Bookmarks) -> None:
-        await asyncio.gather(*(each.catch_up(store) for each in self._followers.values()))
+    @property
+    def by_kind(self) -> Mapping[Kind, Follower]:
+        return self._followers
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

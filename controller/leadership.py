@@ -5,12 +5,13 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from controller import barrier
 from controller.core import Controller
 from controller.fence import Fence
 from controller.follower import Followers
 from controller.lease import Standby, Succession
 from controller.rivals import Rivals
-from controller.stores.port import Bookmarks
+from controller.stores.kubernetes import KubernetesStore
 
 # The API server drops a request whose client has died, unless it is already on its way to etcd.
 IN_FLIGHT_SECONDS = 0.25
@@ -25,7 +26,12 @@ class Displaced(Exception):
 
 class Leadership:
     def __init__(
-        self, store: Bookmarks, followers: Followers, controller: Controller, rivals: Rivals, fence: Fence
+        self,
+        store: KubernetesStore,
+        followers: Followers,
+        controller: Controller,
+        rivals: Rivals,
+        fence: Fence,
     ) -> None:
         self._store, self._followers, self._controller = store, followers, controller
         self._rivals, self._fence = rivals, fence
@@ -75,7 +81,7 @@ class Leadership:
         if not succession.orderly:
             await asyncio.sleep(IN_FLIGHT_SECONDS)
         if warm:
-            await self._followers.catch_up(self._store)
+            await barrier.catch_up(self._store.behind(self._fence), self._followers)
 
     async def _until_rival(self) -> None:
         while not (rivals := self._rivals.elsewhere):

@@ -25,8 +25,6 @@ PAGE_SIZE = 500
 ATTEMPTS = 6
 # The server ends each watch after a time in this range, so that they do not all reconnect at once.
 WATCH_SECONDS = (300, 600)
-# The server sends a bookmark two seconds before it ends a watch, so this is the least that gets one.
-BRIEF_WATCH_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,27 +95,22 @@ class KubernetesStore:
                 return Listing(items, page["metadata"]["resourceVersion"])
 
     async def latest_version(self, kind: Kind) -> str:
+        """No change that is already stored has a higher one."""
         page = await self._call("GET", f"{_collection_path(kind)}?limit=1")
         return str(page["metadata"]["resourceVersion"])
 
-    def watch(self, kind: Kind, since: str) -> AsyncIterator[Change]:
-        return self._watch(kind, since, random.randint(*WATCH_SECONDS), self._timeouts.silence)
-
-    def watch_briefly(self, kind: Kind, since: str) -> AsyncIterator[Change]:
-        return self._watch(kind, since, BRIEF_WATCH_SECONDS, BRIEF_WATCH_SECONDS + 1)
-
-    async def _watch(self, kind: Kind, since: str, seconds: int, silence: float) -> AsyncIterator[Change]:
+    async def watch(self, kind: Kind, since: str) -> AsyncIterator[Change]:
         query = {
             **self._selector,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": since,
-            "timeoutSeconds": seconds,
+            "timeoutSeconds": random.randint(*WATCH_SECONDS),
         }
         with self._failures_as_unavailable():
             async with await self._send("GET", f"{_collection_path(kind)}?{urlencode(query)}") as response:
                 yield Change("BOOKMARK", {"metadata": {"resourceVersion": since}})
-                async for line in _lines(response.content, silence):
+                async for line in _lines(response.content, self._timeouts.silence):
                     event = orjson.loads(line)
                     if event["type"] == "ERROR":
                         await _sit_out_or_raise(event["object"])

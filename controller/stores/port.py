@@ -76,13 +76,3 @@ class Store(Protocol):
 
     async def delete(self, kind: Kind, key: Key, *, uid: str | None = None) -> None:
         """Delete the object, or mark it for deletion while it has finalizers."""
-
-
-class Bookmarks(Protocol):
-    """A store that can show a watcher to be up to date, without a list."""
-
-    async def latest_version(self, kind: Kind) -> str:
-        """No change that is already stored has a higher one."""
-
-    def watch_briefly(self, kind: Kind, since: str) -> AsyncIterator[Change]:
-        """A watch that ends within seconds, and usually carries a bookmark even if nothing changes."""

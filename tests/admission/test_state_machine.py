@@ -27,7 +27,7 @@ from tests.support.builders import (
     queue,
     workload,
 )
-from tests.support.world import World
+from tests.support.paired import PairedWorld
 
 QUEUES = ("a", "b", "c")
 COHORTS = {"east": "org", "west": "org", "org": None}
@@ -92,7 +92,7 @@ class Cluster(RuleBasedStateMachine):
     @initialize(data=st.data(), fair=st.booleans())
     def set_up(self, data, fair):
         self.submitted = 0
-        self.world = World(
+        self.world = PairedWorld(
             flavor("h100"),
             flavor("a100"),
             flavor("v5p"),
@@ -203,6 +203,10 @@ class Cluster(RuleBasedStateMachine):
     @rule()
     def crash(self):
         self.world.restart()
+
+    @rule()
+    def a_standby_takes_over(self):
+        self.world.hand_over()
 
     @rule()
     def nothing_is_left_that_a_fresh_engine_would_do(self):

@@ -1,0 +1,66 @@
+"""What a leader knows from having decided it, a standby must learn from the objects."""
+
+from tests.support.builders import flavor, manifest, queue, workload
+from tests.support.paired import PairedWorld
+
+
+def preempting():
+    """`urgent` has room held for it, while `slow` has yet to stop."""
+    world = PairedWorld(flavor(), *queue("p", 8, "c", reclaim="Any"), *queue("q", 0, "c"))
+    world.create(workload("quick", gpu=4), workload("slow", gpu=4, owned=True))
+    world.create(workload("urgent", "p", gpu=8))
+    assert world.states()["slow"] == "evicting"
+    return world
+
+
+def test_room_that_the_leader_held_stays_held():
+    world = preempting()
+    assert world.standby.state.workloads[world.workload("urgent").key].hold
+    world.hand_over()
+    world.advance(1)
+    assert world.admitted == []
+    world.release("slow")
+    assert (world.admitted, set(world.evictions.values())) == (["urgent"], {1})
+
+
+def test_a_write_that_the_leader_did_not_get_to_is_made():
+    world = PairedWorld(flavor(), *queue("q", 8), workload("a", gpu=8))
+    world.change("Workload", "a", {"spec": {"active": False}})
+    assert world.decide()
+    world.hand_over()
+    world.advance(1)
+    assert world.state("a") == "inactive"
+
+
+def test_a_time_limit_that_began_under_the_leader_ends_under_the_standby():
+    world = PairedWorld(
+        flavor(), *queue("q", 8), workload("a", gpu=8, spec={"maximumExecutionTimeSeconds": 60})
+    )
+    world.hand_over()
+    world.advance(50)
+    assert world.state("a") == "admitted"
+    world.advance(20)
+    assert world.state("a") == "inactive"
+
+
+def test_a_repricing_that_the_leader_made_is_not_made_again():
+    named = {"priorityClassRef": {"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass", "name": "high"}}
+    high = manifest("WorkloadPriorityClass", "high") | {"value": 1}
+    world = PairedWorld(flavor(), *queue("q", 0), high, workload("a", gpu=8, priority=1, spec=named))
+    world.patch("WorkloadPriorityClass", "high", {"value": 2})
+    assert world.workload("a").spec.priority == 2
+    world.edit("Workload", "a", priority=7)
+    world.hand_over()
+    world.advance(1)
+    assert world.workload("a").spec.priority == 7
+
+
+def test_a_standby_keeps_nothing_of_workloads_that_have_gone():
+    world = PairedWorld(flavor(), *queue("q", 8))
+    for name in "abcde":
+        world.create(workload(name, gpu=8))
+        world.change("Workload", name, {"spec": {"active": False}})
+        world.decide()
+        world.delete("Workload", name)
+    kept = {name: each for name, each in vars(world.standby.state.agenda).items() if isinstance(each, dict)}
+    assert {key for each in kept.values() for key in each} <= {"q"}

@@ -1,0 +1,226 @@
+"""A standby's parts over a real store: what they keep, what they drop, and how they catch up."""
+
+import asyncio
+from collections import Counter
+from contextlib import asynccontextmanager
+
+import orjson
+import pytest
+
+from controller import barrier, core, integrations, transits
+from controller.core import Controller
+from controller.follower import Followers
+from controller.health import Health
+from controller.integrations import Integrations
+from controller.metrics import counters, scrapes
+from controller.recording import recorder as recording
+from controller.recording.recorder import Recorder
+from controller.stores.kubernetes import open_kubernetes
+from controller.stores.sql import open_sql
+from crds.configuration import Configuration
+from crds.kinds import CLUSTER_QUEUE, NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, Key
+from crds.merge_patch import merged
+from ledger.location import Location
+from ledger.usage import open_ledger
+from ledger.writer import LedgerWriter
+from tests.support.builders import flavor, queue, resource_groups, workload
+from tests.support.live import FaultyStore, Live
+from tests.support.pods import pod
+from tests.support.waiting import eventually_async
+
+
+@pytest.fixture
+async def live(tmp_path):
+    async with open_sql(tmp_path / "objects") as store:
+        live = Live(store)
+        await live.create(flavor(), *queue("q", 8))
+        yield live
+
+
+@asynccontextmanager
+async def running(*work):
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(each) for each in work]
+        yield
+        for task in tasks:
+            task.cancel()
+
+
+def recorder_in(folder, followers):
+    return Recorder(followers, LedgerWriter(Location(folder / "ledger.db")))
+
+
+async def test_a_standby_can_be_read_and_writes_nothing_until_it_leads(live):
+    followers = Followers(live.faults)
+    standby = Controller(live.faults, followers, Configuration(), standby=True)
+    async with running(followers.run(), standby.run()):
+        await live.create(workload("a", gpu=8))
+        await eventually_async(lambda: standby.read(lambda engine: not engine.is_idle(Key("", "q"))))
+        await asyncio.sleep(3 * core.CHORE_INTERVAL)
+        assert not live.faults.patches
+        standby.lead()
+        await live.until("Admitted", "a")
+        await live.until_status("q", CLUSTER_QUEUE, admittedWorkloads=1)
+
+
+@pytest.mark.parametrize("kept_for", [3600, -3600], ids=["within its window", "beyond it"])
+async def test_a_successor_records_what_its_leader_did_not(live, tmp_path, monkeypatch, kept_for):
+    monkeypatch.setattr(recording, "INTERVAL", 0.01)
+    monkeypatch.setattr(recording, "STANDBY_SECONDS", kept_for)
+    followers = Followers(live.store)
+    recorder, seen = recorder_in(tmp_path, followers), []
+    followers.of(WORKLOAD).subscribe(seen.append)
+
+    def recorded():
+        assert not recorder.backlog
+        with open_ledger(str(tmp_path / "ledger.db")) as ledger:
+            return {run.name: run.outcome for run in ledger.runs()}
+
+    async with running(followers.run()):
+        async with running(recorder.stand_by()), live.running():
+            await followers.synced()
+            await live.create(workload("brief", gpu=8))
+            await live.until("Admitted", "brief")
+            await live.store.delete(WORKLOAD, Key("team", "brief"))
+            await live.create(workload("lasting", gpu=8))
+            await eventually_async(lambda: len(seen) > 4 and "admission" in seen[-1].body.get("status", {}))
+            await asyncio.sleep(0.1)
+            assert (recorder.backlog, (tmp_path / "ledger.db").exists()) == (0, False)
+        async with running(recorder.run()):
+            found = await eventually_async(recorded)
+    assert found == {"lasting": None} | ({"brief": "Deleted"} if kept_for > 0 else {})
+
+
+async def test_a_replaced_leader_does_not_end_its_successors_runs(live, tmp_path):
+    unaware = Followers(live.faults)
+    replaced = recorder_in(tmp_path, unaware)
+    replaced.still_leads = lambda: False
+    live.faults.watches[WORKLOAD].clear()
+    async with running(unaware.run()):
+        await unaware.synced()
+        successor = Live(live.store)
+        async with successor.running(lambda _, followers: recorder_in(tmp_path, followers)):
+            await live.create(workload("a", gpu=8))
+            await live.until("Admitted", "a")
+            await eventually_async(lambda: successor.followers.of(WORKLOAD).version)
+            await asyncio.sleep(0.1)
+        async with running(replaced.run()):
+            await asyncio.sleep(0.1)
+    with open_ledger(str(tmp_path / "ledger.db")) as ledger:
+        assert [run.ended_at for run in ledger.runs()] == [None]
+
+
+async def test_a_standbys_work_queues_hold_only_what_still_exists(live, tmp_path, monkeypatch):
+    monkeypatch.setattr(integrations, "TIDY_SECONDS", 0.01)
+    followers, configuration = Followers(live.faults), Configuration()
+    events = Controller(live.faults, followers, configuration, standby=True).events
+    parts = Integrations(live.faults, followers, events, configuration, recorder_in(tmp_path, followers))
+    await live.store.create(NAMESPACE, {"metadata": {"name": "team"}})
+    checked = {"status": {"admissionChecks": [{"name": "check", "state": "Pending"}]}}
+    marks = {"metadata": {"finalizers": None, "annotations": {"kueue.x-k8s.io/workload": "w"}}}
+
+    def queued():
+        return [len(part._queue) for part in parts._queueing]
+
+    async with running(followers.run(), parts.stand_by()):
+        await live.create(workload("w", gpu=1, owned=True), merged(pod("p"), marks))
+        await live.store.patch(WORKLOAD, Key("team", "w"), checked, version=None, status=True)
+        await eventually_async(lambda: all(queued()))
+        await asyncio.sleep(0.05)
+        assert all(queued())
+        await live.store.delete(WORKLOAD, Key("team", "w"))
+        await live.store.delete(POD, Key("team", "p"))
+        await eventually_async(lambda: not any(queued()))
+
+
+class Deaf(FaultyStore):
+    """The first watch of each kind stays open and brings nothing."""
+
+    def __init__(self, store):
+        super().__init__(store)
+        self.opened, self.listed = Counter(), Counter()
+
+    async def list(self, kind, namespace=None):
+        self.listed[kind] += 1
+        return await super().list(kind, namespace)
+
+    async def watch(self, kind, since):
+        self.opened[kind] += 1
+        if self.opened[kind] == 1:
+            await asyncio.Future()
+        async for change in super().watch(kind, since):
+            yield change
+
+
+@pytest.mark.parametrize("few", [1000, 0], ids=["few objects", "many objects"])
+async def test_the_barrier_brings_what_dead_watches_hide(plane, monkeypatch, few):
+    monkeypatch.setattr(barrier, "FEW_OBJECTS", few)
+    monkeypatch.setattr(barrier, "MARK_SECONDS", 60)
+
+    async def create(name):
+        await store.create(RESOURCE_FLAVOR, flavor(name))
+        await store.create(WORKLOAD, merged(workload(name, gpu=1), {"metadata": {"namespace": "default"}}))
+        # Other kinds move the store's version on, to one that no event of these kinds has.
+        await store.create(NAMESPACE, {"metadata": {"name": name}})
+
+    async with open_kubernetes(plane.kubeconfig) as store:
+        deaf, seen = Deaf(store), set()
+        followers = Followers(deaf)
+        for kind in (WORKLOAD, RESOURCE_FLAVOR):
+            followers.of(kind).subscribe(
+                lambda change: seen.add((change.body["kind"], Key.of(change.body).name))
+            )
+        await create(f"listed-{few}")
+        async with running(followers.run()):
+            await followers.synced()
+            await create(name := f"missed-{few}")
+            assert not {each for each in seen if name in each}
+            await barrier.catch_up(store, followers)
+            assert seen >= {("Workload", name), ("ResourceFlavor", name)}
+        assert deaf.listed[WORKLOAD] == (2 if few else 1)
+        assert not any(each["metadata"].get("annotations") for each in (await store.list(WORKLOAD)).items)
+
+
+async def test_the_leader_waits_out_a_move_of_quota_that_another_replica_makes(live, monkeypatch):
+    monkeypatch.setattr(transits, "LONGEST_PAUSE", 60)
+
+    async def one_side(name, gpus, **entry):
+        annotations = {transits.QUOTA_TRANSFERS: orjson.dumps([{"id": "1", "amount": "4", **entry}]).decode()}
+        patch = {"metadata": {"annotations": annotations}, "spec": {"resourceGroups": resource_groups(gpus)}}
+        await live.store.patch(CLUSTER_QUEUE, Key("", name), patch, version=None)
+
+    await live.create(*queue("giver", 8))
+    async with live.running() as controller:
+        await controller.ready.wait()
+        await one_side("giver", 4, to="clusterqueue/q")
+        await live.create(workload("a", gpu=1))
+        await asyncio.sleep(0.3)
+        assert not await live.holding("Admitted")
+        await one_side("q", 12, **{"from": "clusterqueue/giver"})
+        await live.until("Admitted", "a")
+
+
+async def test_faults_in_the_metrics_stop_neither_admission_nor_the_alerts(
+    live, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(counters, "_waited", None)
+    monkeypatch.setattr(scrapes, "queue_readings", None)
+    async with live.running() as controller:
+        health = Health(controller, live.followers, recorder_in(tmp_path, live.followers))
+        await live.create(workload("a", gpu=4), workload("b", gpu=4))
+        await live.until("Admitted", "a", "b")
+        assert b"\nmuster_leader 1.0" in await scrapes.Scrapes(health).text()
+    assert caplog.text.count("Failed to count") == 1
+
+
+async def test_liveness_fails_only_while_the_engine_takes_no_turn(live, tmp_path, monkeypatch):
+    monkeypatch.setattr(core, "STUCK_SECONDS", 0.05)
+    monkeypatch.setattr(core, "LONGEST_PAUSE", 60)
+    async with live.running() as controller:
+        health = Health(controller, live.followers, recorder_in(tmp_path, live.followers))
+        await controller.ready.wait()
+        with controller.paused():
+            await eventually_async(health.why_dead)
+        await controller.read(lambda _: None)
+        await asyncio.sleep(0.1)
+        assert health.why_dead() is None
