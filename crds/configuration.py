@@ -1,6 +1,6 @@
 """The settings of Kueue's configuration file that Muster honours."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -192,9 +192,6 @@ class Configuration(Partial):
     object_retention_policies: ObjectRetentionPolicies = ObjectRetentionPolicies()
     feature_gates: dict[str, Flag] = Field(default_factory=dict)
 
-    def manages_namespace(self, labels: Mapping[str, str]) -> bool:
-        return self.managed_jobs_namespace_selector.matches(labels)
-
     @model_validator(mode="after")
     def _apply_gates(self) -> "Configuration":
         if self.feature_gates.get(DISABLE_WAIT_FOR_PODS_READY):
@@ -249,9 +246,7 @@ def _only_document(data: bytes, source: str) -> Body:
     if not documents and not problems:
         problems.append(Problem("", "is empty", "write 'kind: Configuration' for the defaults", source))
     if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
-        problems.append(
-            Problem("", "is not one mapping of settings", "keep only the Configuration", source)
-        )
+        problems.append(Problem("", "is not one mapping of settings", "keep only the Configuration", source))
     if problems:
         raise InvalidInput(problems)
     body: Body = without_nulls(documents[0])

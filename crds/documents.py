@@ -1,6 +1,5 @@
 """Reads YAML or JSON, however it was saved, into plain JSON values."""
 
-import codecs
 import json
 import math
 from collections.abc import Iterator
@@ -14,17 +13,12 @@ from yaml.resolver import Resolver
 
 from crds.errors import InvalidInput, Problem, child, shown
 from crds.kinds import Body
+from crds.text import encoding_of
 
 MAX_DEPTH = 64
 MOST_ALIASED_VALUES = 500_000
 _LONGEST_NUMBER = 40
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _USUAL_CAUSES = {
     "\t": "indent with spaces, not tabs",
     "\u00a0": "replace the no-break space near there with a plain one",
@@ -55,9 +49,7 @@ def read_documents(
 
 
 def _decode(data: bytes, source: str) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from crds.fields import Timestamp, format_time
 from crds.meta import Model
+from crds.text import inert
 
 Grouping = Literal["queue", "namespace"]
 
@@ -36,7 +37,9 @@ class UsageReport(Model):
         rows = csv.writer(text)
         rows.writerow([self.by, *list(UsageRow.model_fields)[1:], "since", "until"])
         period = format_time(self.since), format_time(self.until)
-        rows.writerows([*map(_inert, row.model_dump().values()), *period] for row in self.items)
+        for row in self.items:
+            cells = (inert(cell) if isinstance(cell, str) else cell for cell in row.model_dump().values())
+            rows.writerow([*cells, *period])
         return text.getvalue()
 
 
@@ -55,11 +58,3 @@ class UsageSeries(Model):
     until: Timestamp
     step: int = Field(description="Seconds.")
     series: list[Series]
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run such a cell as a formula, also behind white space."""
-    runs = isinstance(cell, str) and (
-        cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r"))
-    )
-    return f"'{cell}" if runs else cell

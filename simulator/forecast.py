@@ -1,7 +1,7 @@
 """When a Workload would start, and what a change would do: the engine's answers on a copy of the objects."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -9,13 +9,13 @@ from typing import Any
 from admission.conditions import ADMITTED, FINISHED
 from admission.line_order import LineOrder
 from admission.reasons import Code, Reason, some_of
-from admission.state import State
 from admission.tracked import Tracked
+from crds.fields import format_time
 from crds.job_kinds import is_its_job
 from crds.kinds import WORKLOAD, Body, Key, Kind
-from crds.meta import format_time
 from simulator.forecast_answers import Effects, Eviction, Forecast, Named, NoEstimate, Waiting
 from simulator.forecast_copy import Copy, OutOfTime, Snapshot, stated_run_time
+from simulator.standing import rivals_of
 
 SECONDS = 10.0
 MOST_NAMED = 20
@@ -160,18 +160,6 @@ def _why_stuck(copy: Copy, key: Key) -> NoEstimate:
         message=f"It waits for Workloads whose run time is unknown: {'; '.join(clauses)}",
         without_run_time=unstated[:MOST_NAMED],
         overran=overran[:MOST_NAMED],
-    )
-
-
-def rivals_of(state: State, record: Tracked, reason: Reason) -> list[Tracked]:
-    """Those that hold a flavor of its queue: in its cohort tree, or anywhere if it lacks nodes."""
-    queue = state.catalog.rules[record.queue or ""]
-    tree: Iterable[str] = (node.name for node in queue.node.root.queues)
-    names = list(state.books.charged) if reason.code == Code.WAITING_FOR_NODES else tree
-    holders = (each for name in names for each in state.books.charged.get(name, ()))
-    return sorted(
-        (each for each in holders if each.grant and not queue.flavors.keys().isdisjoint(each.grant.flavors)),
-        key=lambda each: (each.queue != record.queue, each.key),
     )
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from admission import transitions
+from admission import conditions, transitions
 from admission.conditions import ADMITTED, EVICTED
 from admission.decisions import Decision
 from admission.grants import Grant
@@ -22,9 +22,10 @@ from crds.kinds import Body, Key, Kind
 from crds.merge_patch import difference, merged
 from crds.time_policies import BackfillPolicy
 from crds.workload import Workload
-from simulator.simulation import FINISHED, Run, Simulation, _Job
+from ledger.runs import DELETED, FINISHED, SHRUNK
+from simulator.simulation import PlayedJob, Run, Simulation
 
-_SHRUNK, _EDITED, _DELETED = "Shrunk", "Edited", "Deleted"
+_EDITED = "Edited"
 # The engine reads run times only under a policy that needs them.
 _READS_RUN_TIMES = Policy(backfill=BackfillPolicy(enabled=True))
 
@@ -195,7 +196,7 @@ class Copy(Simulation):
                 return True
         return super()._play_jobs()
 
-    def _start_run(self, job: _Job, grant: Grant, admitted_at: float) -> None:
+    def _start_run(self, job: PlayedJob, grant: Grant, admitted_at: float) -> None:
         key, stated = job.workload.key, stated_run_time(job.workload)
         ends = stated is not None and admitted_at + stated >= self.now // 1
         job.duration = stated if stated is not None and ends and not job.workload.holds(EVICTED) else math.inf
@@ -206,13 +207,13 @@ class Copy(Simulation):
         self._moved_at, self._patience = self.now, None
         super()._start_run(job, grant, admitted_at)
 
-    def _end_run(self, job: _Job, outcome: str, message: str = "") -> None:
+    def _end_run(self, job: PlayedJob, outcome: str, message: str = "") -> None:
         key, run = job.workload.key, job.run
         super()._end_run(job, outcome, message)
         self._moved_at, self._patience = self.now, None
-        if run and outcome not in (FINISHED, _EDITED, _DELETED):
+        if run and outcome not in (FINISHED, _EDITED, DELETED):
             self.evictions.setdefault(key, run)
-        if run and outcome in (_SHRUNK, _EDITED):
+        if run and outcome in (SHRUNK, _EDITED):
             self._under_way.add(key)
         elif outcome != _EDITED:
             self._under_way.discard(key)
@@ -221,7 +222,7 @@ class Copy(Simulation):
 
 def _has_finished(workload: Body) -> bool:
     listed = (workload.get("status") or {}).get("conditions") or ()
-    return any((each["type"], each["status"]) == (FINISHED, "True") for each in listed)
+    return any((each["type"], each["status"]) == (conditions.FINISHED, "True") for each in listed)
 
 
 def _written(body: Body) -> Body:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
+from crds.text import inert
 from simulator.figures import LARGE, Figures, Waits
 from simulator.replay import Stretch
 from simulator.trace import Trace
@@ -25,16 +26,11 @@ def schedule_csv(results: Results) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["job", "start_s", "end_s", "gpus", *["case"] * several])
     for case, runs in zip(results.cases, results.runs, strict=True):
-        last = [_inert(case.name)] * several
+        last = [inert(case.name)] * several
         for run in runs:
             job = results.trace.jobs[run.job]
-            writer.writerow([_inert(job.name), _seconds(run.start), _seconds(run.end), job.gpus, *last])
+            writer.writerow([inert(job.name), _seconds(run.start), _seconds(run.end), job.gpus, *last])
     return text.getvalue()
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def _seconds(value: float) -> str:

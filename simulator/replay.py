@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from crds import kinds
 from crds.kinds import Key
+from ledger.runs import FINISHED
 from simulator.routing import Routing, Shape
-from simulator.simulation import FINISHED, Run
+from simulator.simulation import Run
 from simulator.trace import Job, Trace
 
 CALENDAR_START = 1_704_067_200
@@ -47,7 +48,7 @@ def replay(trace: Trace, routing: Routing, on_progress: Callable[[int], None] = 
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """The engine makes many short-lived objects and few cycles; looking for cycles often is wasted time."""
+    """The engine makes few cycles. Unlike a server, a replay can spare memory to look for them seldom."""
     before = gc.get_threshold()
     gc.set_threshold(200_000, 50, 100)
     try:

@@ -10,9 +10,9 @@ from crds import kinds
 from crds.accelerators import is_accelerator, is_tpu
 from crds.core import Node
 from crds.errors import InvalidInput, Problem, shown
+from crds.fields import format_time
 from crds.gang_annotations import RUN_TIME
 from crds.kinds import Body, Key
-from crds.meta import format_time
 from crds.quantity import to_units
 from crds.queues import LocalQueue
 from crds.registry import parse_as

@@ -1,6 +1,5 @@
 """Finding a trace's table in a text file: its encoding, separator, header and columns."""
 
-import codecs
 import csv
 import io
 import re
@@ -10,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from crds.errors import InvalidInput, Problem, shown
+from crds.text import encoding_of
 
 _NAMES = {
     "job": "job jobid jobname name id workload",
@@ -42,13 +42,6 @@ _SPELLINGS = {
 }
 _SEPARATORS = ",;\t| "
 _ROWS_SEARCHED = 100
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 Row = tuple[int, list[str]]
 """The line on which it starts, and its cells."""
@@ -96,10 +89,8 @@ def read_sheet(data: bytes, source: str) -> Sheet:
 
 
 def _decoded(data: bytes, source: str) -> str:
-    unmarked = "utf-16-le" if data[1:4:2] == b"\0\0" else "utf-16-be" if data[:4:2] == b"\0\0" else "utf-8"
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), unmarked)
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding_of(data))
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
     if "\0" in text.rstrip("\0"):

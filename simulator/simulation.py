@@ -18,9 +18,10 @@ from crds.configuration import Configuration
 from crds.kinds import Body, Key, Kind
 from crds.merge_patch import merged
 from crds.workload import Workload
+from ledger.runs import DELETED, FINISHED, SHRUNK
 
-FINISHED = "Finished"
-PLANS_PER_PASS = 10_000
+# Nothing waits for a pass here, so one may plan far more than in the controller.
+PLANS_BETWEEN_STORES = 10_000
 
 
 @dataclass(slots=True)
@@ -32,12 +33,12 @@ class Run:
     start: float
     end: float | None = None
     outcome: str | None = None
-    """`Finished`, or the reason of the eviction."""
+    """As the ledger names it."""
     message: str = ""
 
 
 @dataclass(slots=True)
-class _Job:
+class PlayedJob:
     key: Key
     body: Body
     observed: Observed
@@ -64,7 +65,7 @@ class Simulation:
         self.runs: list[Run] = []
         self.on_stored: Callable[[Body], None] | None = None
         """Told of each new state of a Workload."""
-        self._jobs: dict[Key, _Job] = {}
+        self._jobs: dict[Key, PlayedJob] = {}
         self._unplayed: dict[Key, None] = {}
         self._ends: list[tuple[float, int, Run]] = []
         self._check_every, self._passes, self._order = check_every, 0, count()
@@ -75,13 +76,13 @@ class Simulation:
 
     def remove(self, kind: Kind, key: Key) -> None:
         if kind == kinds.WORKLOAD and (job := self._jobs.pop(key, None)):
-            self._end_run(job, "Deleted")
+            self._end_run(job, DELETED)
         self.engine.handle(Removed(kind, key), self.now)
 
     def submit(self, body: Body, duration: float = math.inf) -> None:
         """Add a Workload as it is stored, with a UID and a creation time. It may be admitted already."""
         key = Key.of(body)
-        job = self._jobs[key] = _Job(key, body, Observed.of(kinds.WORKLOAD, body), duration)
+        job = self._jobs[key] = PlayedJob(key, body, Observed.of(kinds.WORKLOAD, body), duration)
         self.engine.handle(job.observed, self.now)
         if holds_quota(job.workload):
             self._unplayed[job.key] = None
@@ -107,7 +108,7 @@ class Simulation:
     def settle(self) -> None:
         """Decide and store until nothing more happens at this moment."""
         while True:
-            decisions = self.engine.decide(self.now, PLANS_PER_PASS)
+            decisions = self.engine.decide(self.now, PLANS_BETWEEN_STORES)
             self._passes += 1
             if self._check_every and self._passes % self._check_every == 0:
                 invariants.check(self.engine.state, decisions)
@@ -129,13 +130,13 @@ class Simulation:
                 if milestone.step == Step.RELEASED and (evicted := job.workload.condition(EVICTED)):
                     self._end_run(job, evicted.reason, evicted.message)
                 elif milestone.step == Step.SHRUNK:
-                    self._end_run(job, "Shrunk", milestone.message)
+                    self._end_run(job, SHRUNK, milestone.message)
                     job.shrunk_at = self.now
         else:
             self.remove(kinds.WORKLOAD, key)
         self.engine.handle(WriteEnded(key, uid), self.now)
 
-    def _patch(self, job: _Job, patch: Body) -> None:
+    def _patch(self, job: PlayedJob, patch: Body) -> None:
         job.body = merged(job.body, patch)
         if patch.keys() == {"status"} and job.observed.problem is None:
             job.observed = job.observed.with_status_of(job.body)
@@ -165,7 +166,7 @@ class Simulation:
                 self._patch(job, patch)
         return bool(self._unplayed)
 
-    def _start_run(self, job: _Job, grant: Grant, admitted_at: float) -> None:
+    def _start_run(self, job: PlayedJob, grant: Grant, admitted_at: float) -> None:
         job.run = Run(job.key, grant, max(admitted_at, job.shrunk_at))
         self.runs.append(job.run)
         if job.duration < math.inf:
@@ -186,7 +187,7 @@ class Simulation:
             self.remove(kinds.WORKLOAD, key)
         return finished
 
-    def _end_run(self, job: _Job, outcome: str, message: str = "") -> None:
+    def _end_run(self, job: PlayedJob, outcome: str, message: str = "") -> None:
         if job.run:
             job.run.end, job.run.outcome, job.run.message, job.run = self.now, outcome, message, None
 

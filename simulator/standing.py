@@ -1,12 +1,12 @@
 """What an engine's present state says of a waiting Workload: what it asks for, and who holds that."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from admission.reasons import Code, QuotaShortage, Reason
 from admission.state import State
 from admission.tracked import Tracked
 from quota.tree import Pair
-from simulator.forecast import rivals_of
 
 
 def requests_of(record: Tracked) -> Counter[str]:
@@ -15,6 +15,18 @@ def requests_of(record: Tracked) -> Counter[str]:
     for pod_set in record.demand.pod_sets:
         total.update({name: each * pod_set.pods.count + pod_set.once[name] for name, each in pod_set.quota})
     return +total
+
+
+def rivals_of(state: State, record: Tracked, reason: Reason) -> list[Tracked]:
+    """Those that hold a flavor of its queue: in its cohort tree, or anywhere if it lacks nodes."""
+    queue = state.catalog.rules[record.queue or ""]
+    tree: Iterable[str] = (node.name for node in queue.node.root.queues)
+    names = list(state.books.charged) if reason.code == Code.WAITING_FOR_NODES else tree
+    holders = (each for name in names for each in state.books.charged.get(name, ()))
+    return sorted(
+        (each for each in holders if each.grant and not queue.flavors.keys().isdisjoint(each.grant.flavors)),
+        key=lambda each: (each.queue != record.queue, each.key),
+    )
 
 
 def holders_of(state: State, record: Tracked, reason: Reason) -> list[Tracked]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from admission.tracked import Tracked
+from crds.fields import format_time
 from crds.kinds import WORKLOAD, Body
 from crds.merge_patch import merged
-from crds.meta import format_time
 from simulator.advice.obstacles import MOST_QUEUES
 from simulator.advice.trials import Remedy, Step, Trials, least
 

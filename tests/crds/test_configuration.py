@@ -51,9 +51,8 @@ def test_the_old_switch_decides_fair_sharing(load, enable):
 def test_system_namespaces_are_not_managed(load):
     configuration, _ = load("namespace: ours")
     names = ("kube-system", "ours", "team")
-    assert [n for n in names if configuration.manages_namespace({"kubernetes.io/metadata.name": n})] == [
-        "team"
-    ]
+    selector = configuration.managed_jobs_namespace_selector
+    assert [name for name in names if selector.matches({"kubernetes.io/metadata.name": name})] == ["team"]
 
 
 def test_each_setting_without_effect_is_named(load):

@@ -4,7 +4,8 @@ from crds.configuration import Configuration
 from crds.gang_annotations import RUN_TIME
 from crds.merge_patch import merged
 from crds.meta import format_time
-from simulator.simulation import FINISHED, Simulation
+from ledger.runs import FINISHED
+from simulator.simulation import Simulation
 from tests.support.builders import workload
 from tests.support.world import KINDS, START
 
