@@ -70,7 +70,7 @@ async def embedded_server(
             adapters = enabled_adapters(configuration)
             ledger = Location(folder)
             recorder = Recorder(followers, LedgerWriter(ledger, retention_days))
-            controller.counters.follow_ledger(lambda: recorder.backlog)
+            controller.counters.follow_ledger(lambda: recorder.backlog, lambda: recorder.lost)
             jobs = JobReconciler(
                 store, followers, controller.events, configuration, adapters, embedded=True, recorder=recorder
             )

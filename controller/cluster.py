@@ -21,6 +21,7 @@ from controller.jobs.watch import watch_jobs
 from controller.leadership import Displaced, Leadership
 from controller.lease import holding_lease, lease_key
 from controller.recording.recorder import Recorder
+from controller.recording.vetting import refuse_unfit
 from controller.rivals import Rivals
 from controller.state_folder import state_folder
 from controller.stores.kubernetes import KubernetesStore, open_kubernetes
@@ -67,7 +68,7 @@ class Replica:
         self.controller = controller = Controller(fenced, followers, configuration, standby=True)
         self._recorder = recorder = Recorder(followers, ledger)
         recorder.still_leads = lambda: self._fence.is_open
-        controller.counters.follow_ledger(lambda: recorder.backlog)
+        controller.counters.follow_ledger(lambda: recorder.backlog, lambda: recorder.lost)
         self._integrations = Integrations(fenced, followers, controller.events, configuration, recorder)
         controller.pace.jobs_backlog = lambda: self._integrations.jobs.backlog
         lease = lease_key(configuration.leader_election, self._namespace)
@@ -117,8 +118,12 @@ class Replica:
     async def _watch_jobs(self) -> None:
         await self.controller.ready.wait()
         if kinds := [each.kind for each in self._integrations.adapters]:
-            report = partial(setattr, self.health, "job_watch_fails")
-            await watch_jobs(self._kubeconfig, kinds, self._integrations.jobs.observe, report)
+            await watch_jobs(self._kubeconfig, kinds, self._integrations.jobs.observe, self._note_job_watch)
+
+    def _note_job_watch(self, failing: bool) -> None:
+        if self.health.job_watch_fails and not failing:
+            self._integrations.jobs.note_gap()
+        self.health.job_watch_fails = failing
 
     async def _stand_by(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -159,6 +164,7 @@ async def _serve(
     async with open_kubernetes(kubeconfig) as store:
         await require_crds(store)
         writer = ledger.writer_for(store.server)
+        await refuse_unfit(writer.location)
         while True:
             try:
                 await Replica(store, kubeconfig, configuration, writer).run(companion)

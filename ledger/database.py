@@ -17,6 +17,8 @@ __all__ = ["Database", "UnusableDatabase", "migrate", "prepare"]
 _SCHEMA_LOCK = int.from_bytes(b"muster")
 # A replica that is frozen in a transaction would keep its locks from its successor for ever.
 LONGEST_IDLE_TRANSACTION = "30s"
+# So that a write that is blocked shows as an outage, as it does on SQLite.
+LONGEST_LOCK_WAIT = "60s"
 
 
 class Database:
@@ -84,5 +86,6 @@ def _lock_schema(connection: Connection, *, alone: bool) -> None:
     """SQLite needs nothing more than the transaction itself."""
     if connection.dialect.name == "postgresql":
         lock = func.pg_advisory_xact_lock if alone else func.pg_advisory_xact_lock_shared
-        limit = func.set_config("idle_in_transaction_session_timeout", LONGEST_IDLE_TRANSACTION, True)
-        connection.execute(select(limit, lock(_SCHEMA_LOCK)))
+        idle = func.set_config("idle_in_transaction_session_timeout", LONGEST_IDLE_TRANSACTION, True)
+        waiting = func.set_config("lock_timeout", LONGEST_LOCK_WAIT, True)
+        connection.execute(select(idle, waiting, lock(_SCHEMA_LOCK)))

@@ -80,9 +80,11 @@ class Counters:
         for result in ("stored", "outdated", "refused"):
             self._writes.labels(result)
 
-    def follow_ledger(self, backlog: Callable[[], int]) -> None:
+    def follow_ledger(self, backlog: Callable[[], int], dropped: Callable[[], int]) -> None:
         meaning = "Changes to runs that are not yet in the ledger."
         Gauge("muster_ledger_backlog", meaning, registry=self.registry).set_function(backlog)
+        meaning = "Changes to runs that were dropped because the backlog was full."
+        Gauge("muster_ledger_dropped", meaning, registry=self.registry).set_function(dropped)
 
     @_harmless
     def count_pass(self, seconds: float, tried: bool, decisions: Sequence[Decision]) -> None:

@@ -46,7 +46,7 @@ class Recorder:
         self._unwritten = Backlog()
         self._losses_made_up = 0
         self._has_gap = True  # Workloads may have gone without a sighting.
-        self._failing = False
+        self._failure: type[Exception] | None = None
         self._standing_by = False
         self._progress = Progress(writer.location)
         self.still_leads: Callable[[], bool] = lambda: True
@@ -60,7 +60,7 @@ class Recorder:
 
     @property
     def is_healthy(self) -> bool:
-        return self._progress.reachable and not self._failing
+        return self._progress.reachable and not self._failure
 
     @property
     def lost(self) -> int:
@@ -158,19 +158,19 @@ class Recorder:
             try:
                 more = await self._write_batch()
             except Exception as error:  # No fault of the ledger may stop admission.
-                if not self._failing:
+                if type(error) is not self._failure:  # An outage may end in a refusal.
                     log.warning(
                         "Usage is kept in memory until the ledger can be written: %s",
                         error,
                         exc_info=not isinstance(error, UnusableDatabase),
                     )
-                self._failing = True
+                self._failure = type(error)
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS)
                 continue
-            if self._failing:
+            if self._failure:
                 log.info("The ledger can be written again")
-            self._failing = False
+            self._failure = None
             if not more:
                 return
 

@@ -235,6 +235,15 @@ def test_an_older_replica_stops_writing_once_a_newer_one_has_migrated(database, 
                     write()
 
 
+def test_a_write_that_is_blocked_fails_in_time(postgres, monkeypatch):
+    open_once(url := postgres.new_database())
+    monkeypatch.setattr(databases, "LONGEST_LOCK_WAIT", "50ms")
+    with psycopg.connect(url) as blocker, closing(LedgerWriter(Location(url))) as writer:
+        blocker.execute("LOCK TABLE runs")
+        with pytest.raises(UnusableDatabase, match="lock timeout"):
+            writer.write(Batch([], 1))
+
+
 def test_a_replica_frozen_in_a_transaction_does_not_block_its_successor(postgres, monkeypatch):
     open_once(url := postgres.new_database())
     monkeypatch.setattr(databases, "LONGEST_IDLE_TRANSACTION", "2s")
