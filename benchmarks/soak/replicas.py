@@ -49,7 +49,14 @@ def _took_lease(call: Call) -> bool:
 
 @contextmanager
 def running_replica(
-    plane: Plane, name: str, logs: Path, database: str, *, upstream: str = "", settings: Body | None = None
+    plane: Plane,
+    name: str,
+    logs: Path,
+    database: str,
+    *,
+    upstream: str = "",
+    token: str = "",
+    settings: Body | None = None,
 ) -> Iterator[Replica]:
     """`settings` are fields of the Configuration. `upstream` is another API server of the plane."""
     port, config, state = free_port(), logs / f"{name}.json", logs / f"{name}-state"
@@ -59,7 +66,7 @@ def running_replica(
     with Proxy(plane) as proxy:
         proxy.upstream = upstream or plane.server
         command: list[str | Path] = [MUSTER, "controller", "--config", config]
-        command += ["--kubeconfig", proxy.kubeconfig(plane.token)]
+        command += ["--kubeconfig", proxy.kubeconfig(token or plane.token)]
         environment = {"XDG_STATE_HOME": str(state), "MUSTER_DATABASE": database}
         with Process(command, logs / f"{name}.log", environment) as process:
             yield Replica(name, process, proxy, state, port)

@@ -23,11 +23,10 @@ def test_changes_are_refused_whole_reads_go_on_and_nothing_that_was_accepted_is_
         with disk_full_for(server.process.pid):
             refused = server.submit(gang("refused"))
             assert refused.status_code == 503
-            print(refused.text)
+            assert "Nothing was changed" in refused.json()["detail"]
             time.sleep(GRACE + 1)  # The release falls due, and cannot be stored.
             assert names(server) == {"low", "high"}
-            eventually(lambda: server.http.get("/readyz").status_code == 503)
-            print(server.http.get("/readyz").text)
+            eventually(lambda: "database" in server.http.get("/readyz").text)
             assert server.http.get("/healthz").status_code == 200
 
         server.once("high", "Admitted")

@@ -25,10 +25,15 @@ def proxy(plane):
         yield started
 
 
+@pytest.fixture
+def kubeconfig(proxy, token):
+    return proxy.kubeconfig(token)
+
+
 @contextmanager
-def controlling(plane, proxy, timeouts=None):
+def controlling(kubeconfig, timeouts=None):
     async def control():
-        async with open_kubernetes(proxy.kubeconfig(plane.token), timeouts) as store:
+        async with open_kubernetes(kubeconfig, timeouts) as store:
             followers = Followers(store)
             controller = Controller(store, followers, Configuration())
             async with asyncio.TaskGroup() as tasks:
@@ -55,10 +60,10 @@ def until_watching(proxy, kinds, since):
     eventually(lambda: wanted <= {call.resource for call in proxy.seen(calls("watch"), since) if call.status})
 
 
-def test_nothing_is_decided_after_a_restart_until_every_list_is_in(plane, proxy, tenant):
+def test_nothing_is_decided_after_a_restart_until_every_list_is_in(kubeconfig, proxy, tenant):
     """Each first list in turn comes 5 s after the others, scaled to 0.3 s."""
     tenant.add_nodes(1).add_queue("team", 16)
-    with controlling(plane, proxy):
+    with controlling(kubeconfig):
         tenant.submit("a")
         tenant.until_running("a")
         tenant.submit("b")
@@ -69,7 +74,7 @@ def test_nothing_is_decided_after_a_restart_until_every_list_is_in(plane, proxy,
         # Its reason shows that the restarted controller has made a pass.
         tenant.submit(witness := f"after-{late.plural}")
         since = time.monotonic()
-        with proxy.holding(calls("list", late.plural)) as held, controlling(plane, proxy):
+        with proxy.holding(calls("list", late.plural)) as held, controlling(kubeconfig):
             until_watching(proxy, set(KINDS) - {late}, since)
             time.sleep(lasting(5, 0.3))
             assert held.hits
@@ -81,10 +86,10 @@ def test_nothing_is_decided_after_a_restart_until_every_list_is_in(plane, proxy,
     assert tenant.outcomes() == [("a", None)]
 
 
-def test_a_silent_watch_is_given_up_and_resumed_where_it_was(plane, proxy, tenant):
+def test_a_silent_watch_is_given_up_and_resumed_where_it_was(kubeconfig, proxy, tenant):
     """The store's 70 s of silence are scaled to 6 s. The silent streams themselves never end."""
     tenant.add_nodes(1).add_queue("team", 8)
-    with controlling(plane, proxy, lasting(None, Timeouts(silence=6))):
+    with controlling(kubeconfig, lasting(None, Timeouts(silence=6))):
         tenant.submit("a")
         tenant.until_running("a")
         silent = eventually(lambda: proxy.silence_watches(calls("watch", "workloads")))
@@ -97,10 +102,10 @@ def test_a_silent_watch_is_given_up_and_resumed_where_it_was(plane, proxy, tenan
     assert Timeouts().silence <= 70
 
 
-def test_a_write_that_hangs_is_sent_again_and_its_room_is_not_given_away(plane, proxy, tenant):
+def test_a_write_that_hangs_is_sent_again_and_its_room_is_not_given_away(kubeconfig, proxy, tenant):
     """The store's 30 s for an answer are scaled to 1 s."""
     tenant.add_nodes(1).add_queue("team", 8)
-    with controlling(plane, proxy, lasting(None, Timeouts(request=1))):
+    with controlling(kubeconfig, lasting(None, Timeouts(request=1))):
         with proxy.holding(lambda call: call.decides and call.name == "a") as held:
             tenant.submit("a")
             eventually(lambda: held.hits)

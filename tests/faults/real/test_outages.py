@@ -19,10 +19,10 @@ def ledger(postgres):
 
 
 @pytest.fixture(scope="module")
-def replicas(plane, observer, ledger):
+def replicas(plane, observer, ledger, token):
     with (
-        running_replica(plane, "one", plane.folder, ledger) as one,
-        running_replica(plane, "other", plane.folder, ledger) as other,
+        running_replica(plane, "one", plane.folder, ledger, token=token) as one,
+        running_replica(plane, "other", plane.folder, ledger, token=token) as other,
     ):
         yield one, other
 
@@ -72,7 +72,7 @@ def test_admission_goes_on_while_postgresql_is_down_and_the_ledger_catches_up(
     eventually(lambda: not team.workload("b")["metadata"].get("finalizers"))
 
 
-def test_what_changes_while_the_api_server_restarts_is_acted_on(plane, replicas, team, ledger):
+def test_what_changes_while_the_api_server_restarts_is_acted_on(plane, replicas, team, ledger, refusals):
     server = SecondApiServer(plane)
     with server.process:
         plane.wait_until("the second API server", server.is_ready)
@@ -92,6 +92,7 @@ def test_what_changes_while_the_api_server_restarts_is_acted_on(plane, replicas,
         plane.wait_until("the second API server", server.is_ready)
 
         leader_and_standby(replicas)
+        refusals.take()  # An API server that has yet to read the roles answers 403 to everyone.
         (winner,) = eventually(team.running, 60)
         team.until_started(winner)
         team.until_recorded(ledger)

@@ -22,10 +22,10 @@ def ledger(plane):
 
 
 @pytest.fixture(scope="module")
-def started(plane, observer, ledger):
+def started(plane, observer, ledger, token):
     # A busy machine must not cost it the Lease.
     patient = {"leaderElection": {"leaseDuration": "90s", "renewDeadline": "80s"}}
-    with running_replica(plane, "muster", plane.folder, ledger, settings=patient) as replica:
+    with running_replica(plane, "muster", plane.folder, ledger, token=token, settings=patient) as replica:
         yield replica
 
 
