@@ -49,6 +49,14 @@ replicas: {{ ternary (int .Values.replicas) (min 1 .Values.replicas) $writes }}
 {{ dig "leaderElection" "resourceNamespace" "" .Values.config | default .Release.Namespace }}
 {{- end }}
 
+{{/* Not empty if a CRD on the cluster has Muster convert it. An upgrade cannot undo that, since Muster owns the caBundle. */}}
+{{- define "muster.convertsAlready" -}}
+{{- range (.Files.Get "generated/kinds.yaml" | fromYaml).converted }}
+{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" . }}
+{{- if eq (dig "spec" "conversion" "webhook" "clientConfig" "service" "name" "" $live) "muster-webhook" }}yes{{ end }}
+{{- end }}
+{{- end }}
+
 {{- define "muster.injectCa" -}}
 cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/muster-webhook
 {{- end }}

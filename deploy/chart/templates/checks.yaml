@@ -13,11 +13,21 @@
 {{- if and $on.api (gt (int $on.replicas) 1) (not .Values.database.secretName) }}
 {{- fail "api.enabled with several replicas needs database.secretName, or each would answer from its own usage ledger and audit log; set it, or replicas=1" }}
 {{- end }}
+{{- if and (not $on.webhooks) (include "muster.convertsAlready" .) }}
+{{- fail "the CRDs send their conversion to Muster's webhook, which shadow=true or webhooks.enabled=false would leave dead; uninstall Muster first, which keeps all queues and Workloads" }}
+{{- end }}
 {{- if and .Values.monitoring.alerts (not .Values.monitoring.serviceMonitor) }}
 {{- fail "monitoring.alerts needs monitoring.serviceMonitor=true, whose labels the rules rely on" }}
 {{- end }}
 {{- range $label, $_ := include "muster.selector" . | fromYaml }}
 {{- if hasKey $.Values.podLabels $label }}
 {{- fail (printf "podLabels.%s is set by the chart; remove it from your values" $label) }}
+{{- end }}
+{{- end }}
+{{- if and $on.writes .Values.crds.kueue (not $on.v1beta1) }}
+{{- range (.Files.Get "generated/kinds.yaml" | fromYaml).converted }}
+{{- if lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" . | dig "status" "storedVersions" list | has "v1beta1" }}
+{{- fail (printf "%s may be stored as v1beta1, and would lose fields without conversion; keep the webhooks and webhooks.v1beta1 on until they are stored anew" .) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,7 @@
 {{- /* Templates rather than the chart's crds/ folder, which Helm never upgrades. */}}
 {{- $on := include "muster.features" . | fromYaml }}
 {{- $wanted := dict "kueue.x-k8s.io" (and $on.writes .Values.crds.kueue) "muster.dev" .Values.crds.muster }}
+{{- $converts := or $on.v1beta1 (include "muster.convertsAlready" .) }}
 {{- range $name, $spec := .Files.Get "generated/crds.json" | fromJson }}
 {{- if get $wanted $spec.group }}
 {{- if not $on.v1beta1 }}
@@ -9,6 +10,8 @@
 {{- $_ := set . "served" false }}
 {{- end }}
 {{- end }}
+{{- end }}
+{{- if not $converts }}
 {{- $_ := unset $spec "conversion" }}
 {{- else if $spec.conversion }}
 {{- $_ := set $spec.conversion.webhook.clientConfig.service "namespace" $.Release.Namespace }}

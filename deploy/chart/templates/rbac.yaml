@@ -85,7 +85,7 @@ rules:
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   resourceNames: [{{ join ", " $kinds.converted }}]
-  verbs: [get{{ if $on.v1beta1 }}, patch{{ end }}]
+  verbs: [get{{ if or $on.v1beta1 (include "muster.convertsAlready" .) }}, patch{{ end }}]
 - apiGroups: [apiregistration.k8s.io]
   resources: [apiservices]
   resourceNames: [{{ join ", " $kinds.apiServices }}]

@@ -2,6 +2,9 @@
 {{- if $on.visibility }}
 {{- range (.Files.Get "generated/kinds.yaml" | fromYaml).apiServices }}
 {{- $parts := splitn "." 2 . }}
+{{- /* Kueue's have the same names, and stay Kueue's. docs/webhooks.md shows how to point them at Muster. */}}
+{{- $live := lookup "apiregistration.k8s.io/v1" "APIService" "" . }}
+{{- if or (not $live) (eq (dig "metadata" "labels" "app.kubernetes.io/name" "" $live) "muster") }}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
@@ -19,6 +22,7 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {namespace: {{ $.Release.Namespace | quote }}, name: muster-webhook}
+{{- end }}
 {{- end }}
 ---
 # To learn which client certificate is the API server's.
