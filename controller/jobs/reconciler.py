@@ -282,7 +282,10 @@ class JobReconciler:
     ) -> None:
         match step:
             case EditJob(job, edit):
-                written = await self._objects.patch_unfollowed(ref.kind, job, edit.patch, status=edit.status)
+                # A start that landed late could find that its quota had been released meanwhile.
+                written = await self._objects.patch_unfollowed(
+                    ref.kind, job, edit.patch, status=edit.status, for_certain=True
+                )
                 # Had the watch reported a deletion meanwhile, the answer would bring the job back.
                 if ref in self._known.jobs:
                     self._known.see_job(ref, written)

@@ -1,7 +1,9 @@
 """Reads and conditional writes whose answers reach every subscriber without waiting for the watch."""
 
 from contextlib import suppress
+from functools import partial
 
+from controller.certainty import patch_for_certain
 from controller.follower import Followers
 from controller.stores.port import NotFound, Rejected, Store
 from crds.kinds import Body, Key, Kind
@@ -30,9 +32,12 @@ class Objects:
         if _is_gone(written):
             self._followers.of(kind).forget(Key.of(written), written["metadata"]["uid"])
 
-    async def patch_unfollowed(self, kind: Kind, body: Body, patch: Body, *, status: bool = False) -> Body:
+    async def patch_unfollowed(
+        self, kind: Kind, body: Body, patch: Body, *, status: bool = False, for_certain: bool = False
+    ) -> Body:
         key, version = Key.of(body), body["metadata"]["resourceVersion"]
-        written = await self._store.patch(kind, key, patch, version=version, status=status)
+        write = partial(patch_for_certain, self._store) if for_certain else self._store.patch
+        written = await write(kind, key, patch, version=version, status=status)
         # The same write would follow at once, for ever. Only one that deletes keeps its version.
         if written["metadata"]["resourceVersion"] == version and not _is_gone(written):
             raise Rejected(f"a change to {kind.name} {key} was undone; check its webhooks and its CRD")
