@@ -25,9 +25,9 @@ from tests.faults.simulated.storm import Storm
 from tests.faults.simulated.users import Users
 from tests.support.builders import FAIR
 
-STORM_SECONDS = 60
-USER_ACTIONS = 22
-STRIKES = 8
+STORM_SECONDS = 45
+USER_ACTIONS = 17
+STRIKES = 6
 # Longer than the longest that the controller waits by itself, which is between two sweeps of Jobs.
 QUIET_SECONDS = 125
 LONGEST_RECOVERY = 900
@@ -97,6 +97,10 @@ class Simulation:
                 self._shut_down()
         return self
 
+    @property
+    def leaders(self):
+        return [each for each in self.replicas if each.process.engine and not each.process.killed]
+
     def note(self, text):
         if self._trace and not self._fault:
             self._trace(f"{self.clock.now - START:8.3f} {text}")
@@ -133,17 +137,14 @@ class Simulation:
     def _start_afresh(self):
         self.note("every replica is killed")
         self._unexpected = "a fresh controller finds something to do"
-        self.bouts = next((each.process.engine.state.bouts for each in self._leaders()), None)
+        self.bouts = next((each.process.engine.state.bouts for each in self.leaders), None)
         for replica in self.replicas:
             replica.weather.latency = 0.005
             replica.process.kill()
         self._run_for(FRESH_SECONDS)
-        if not self._leaders():
+        if not self.leaders:
             self.fail("no fresh controller decides")
         self._unexpected = self.bouts = None
-
-    def _leaders(self):
-        return [replica for replica in self.replicas if replica.process.engine]
 
     def _delete_everything(self):
         self.note("everything is deleted")

@@ -1,6 +1,6 @@
 """The faults that strike while users are at work."""
 
-from crds.kinds import CLUSTER_QUEUE, JOB, LEASE, NODE, POD, WORKLOAD
+from crds.kinds import CLUSTER_QUEUE, JOB, NODE, POD, WORKLOAD
 from tests.faults.simulated.network import REQUEST_FAULTS
 
 FAULTS = (
@@ -14,6 +14,7 @@ FAULTS = (
     "cut_off",
     "crash",
     "terminate",
+    "hand_over_to_stale_standby",
     "pause",
     "stop_ledger",
 )
@@ -68,8 +69,8 @@ class Storm:
             if watch.kind in _BUSY_KINDS:
                 watch.sever()
 
-    def silence_watch(self, replica):
-        kind = self._random.choice(_BUSY_KINDS)
+    def silence_watch(self, replica, kind=None):
+        kind = kind or self._random.choice(_BUSY_KINDS)
         for watch in replica.process.link.watches:
             if watch.kind == kind:
                 watch.silent = True
@@ -88,6 +89,13 @@ class Storm:
 
     def terminate(self, replica):
         self._in_mid_work(replica, "SIGTERM", replica.terminate)
+
+    def hand_over_to_stale_standby(self, _replica):
+        for replica in self._simulation.replicas:
+            if replica in self._simulation.leaders:
+                self._clock.call_later(2, self.terminate, replica)
+            else:
+                self.silence_watch(replica, WORKLOAD)
 
     def pause(self, replica):
         seconds = self._random.choice((2, 9, 12, 20, 40))
@@ -111,10 +119,7 @@ class Storm:
 
     def _victim(self):
         """Most often the leader."""
-        replicas, leases = self._simulation.replicas, self._simulation.server.all(LEASE)
-        holders = [lease["spec"].get("holderIdentity", "") for lease in leases]
-        leaders = [each for each in replicas if any(held.endswith(f"_{each.name}") for held in holders)]
-        return self._random.choice(replicas + 2 * leaders)
+        return self._random.choice(self._simulation.replicas + 2 * self._simulation.leaders)
 
     def _for_a_while(self, subject, attribute, value, usual):
         setattr(subject, attribute, value)

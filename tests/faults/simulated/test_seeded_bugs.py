@@ -10,8 +10,9 @@ from admission.books import Books
 from admission.grants import Grant
 from controller import writer
 from controller.enforcement import enforcer
-from controller.follower import Follower, Followers
+from controller.follower import Followers
 from controller.jobs import lifecycle
+from controller.reconciling import objects
 from controller.recording.recorder import Recorder
 from controller.stores.port import Rejected, Unavailable
 from controller.upkeep import Upkeep
@@ -37,9 +38,8 @@ def a_standby_leads_on_what_it_happens_to_know(patch):
     patch.setattr(Followers, "catch_up", at_once)
 
 
-def a_relist_misses_deletions(patch):
-    remove = Follower._remove
-    patch.setattr(Follower, "_remove", lambda self, key, body=None: body and remove(self, key, body))
+def a_jobs_start_is_given_up_on_a_timeout(patch):
+    patch.setattr(objects, "patch_for_certain", lambda store, *more, **options: store.patch(*more, **options))
 
 
 def a_release_is_not_booked(patch):
@@ -89,8 +89,8 @@ def a_batch_that_fails_is_dropped(patch):
 
 BUGS = [
     (a_timeout_is_taken_for_a_refusal, ["delay_writes"], "(quota|node) exceeded"),
-    (a_standby_leads_on_what_it_happens_to_know, ["silence_watch", "terminate"], "(quota|node) exceeded"),
-    (a_relist_misses_deletions, ["lose_events"], "holders of quota|a fresh controller|ledger"),
+    (a_standby_leads_on_what_it_happens_to_know, ["hand_over_to_stale_standby"], "(quota|node) exceeded"),
+    (a_jobs_start_is_given_up_on_a_timeout, ["delay_writes"], "Job .* runs without admission"),
     (a_release_is_not_booked, [], "the engine's checker"),
     (nodes_are_not_booked_and_the_checker_is_off, [], "node exceeded"),
     (freed_quota_wakes_nobody, ["delay_events"], "still waits|does not end|a fresh controller"),
