@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -22,7 +23,7 @@ class SecondApiServer:
         self.server = f"https://127.0.0.1:{port}"
         command = [*plane.processes["kube-apiserver"].command, f"--secure-port={port}"]
         self.process = Process(command, plane.folder / "second-apiserver.log")
-        self._options = plane.client_options() | {"base_url": self.server}
+        self._options: dict[str, Any] = plane.client_options() | {"base_url": self.server}
 
     def is_ready(self) -> bool:
         with suppress(httpx.TransportError), httpx.Client(**self._options) as client:
