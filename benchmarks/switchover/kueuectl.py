@@ -15,6 +15,8 @@ from controller.follower import Followers
 from controller.stores.kubernetes import open_kubernetes
 from crds import kinds
 
+_OF_TEAM = f"kubernetes.io/metadata.name={objects.NAMESPACE}"
+
 
 async def try_kueuectl(plane: Plane, command: list[str]) -> list[str]:
     """Returns the faults."""
@@ -48,21 +50,23 @@ class _Session:
 
     async def run(self, users: Users) -> None:
         await self._say("create resourceflavor first")
-        await self._say(f"create clusterqueue moves --nominal-quota first:{GPU}=2 --namespace-selector=")
+        await self._say(
+            f"create clusterqueue moves --nominal-quota first:{GPU}=2 --namespace-selector {_OF_TEAM}"
+        )
         await self._say("create localqueue moves --clusterqueue moves")
         await users.create(objects.bare_workload("a", "moves"))
         await until("a to be admitted", self._runs("a"))
         for name in "bc":
             await asyncio.sleep(1)  # The line goes by whole seconds.
             await users.create(objects.bare_workload(name, "moves"))
-        await self._lists("resourceflavors", ["first"])
-        await self._lists("clusterqueues", ["moves", "2", "1", "true"])
-        await self._lists("localqueues", ["moves", "moves", "2", "1"])
-        await self._lists("workloads", ["a", "ADMITTED"], ["b", "PENDING", "0"], ["c", "PENDING", "1"])
+        await self._lists("resourceflavor", ["first"])
+        await self._lists("clusterqueue", ["moves", "2", "1", "true"])
+        await self._lists("localqueue", ["moves", "moves", "2", "1"])
+        await self._lists("workload", ["a", "ADMITTED"], ["b", "PENDING", "0"], ["c", "PENDING", "1"])
         await self._say("stop workload a")
         await until("b to follow a", self._runs("b"))
         await self._say("resume workload a")
-        await self._lists("workloads", ["a", "PENDING", "0"], ["b", "ADMITTED"], ["c", "PENDING", "1"])
+        await self._lists("workload", ["a", "PENDING", "0"], ["b", "ADMITTED"], ["c", "PENDING", "1"])
         for kind in ("clusterqueue", "localqueue"):
             await self._say(f"stop {kind} moves")
             await until(f"the {kind} to drain", self._runs())
@@ -75,16 +79,16 @@ class _Session:
             {name for name in workloads if "Admitted" in true_conditions(workloads[name])} == set(names)
         )
 
-    async def _lists(self, plural: str, *rows: list[str]) -> None:
+    async def _lists(self, kind: str, *rows: list[str]) -> None:
         """Each row has these words, in this order. Statuses may take a moment."""
         for _ in range(20):
-            shown = await self._say(f"list {plural}", counts=False)
+            shown = await self._say(f"list {kind}", counts=False)
             lines = [line.split() for line in shown.splitlines()]
             if all(any(_has_in_order(line, row) for line in lines) for row in rows):
                 self.commands += 1
                 return
             await asyncio.sleep(0.5)
-        raise RuntimeError(f"list {plural} shows\n{shown}")
+        raise RuntimeError(f"list {kind} shows\n{shown}")
 
     async def _say(self, line: str, counts: bool = True) -> str:
         command = [*self._command, *line.split()]
