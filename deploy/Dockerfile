@@ -12,7 +12,8 @@ RUN /opt/muster/bin/pip install --no-cache-dir --no-deps --no-build-isolation .
 FROM ${PYTHON_IMAGE}
 COPY --from=build /opt/muster /opt/muster
 RUN install -d -o 65532 -g 65532 /var/lib/muster
-ENV PATH=/opt/muster/bin:$PATH XDG_STATE_HOME=/var/lib/muster PYTHONUNBUFFERED=1
+# The Kubernetes client cannot be imported by a user who has no home.
+ENV PATH=/opt/muster/bin:$PATH HOME=/var/lib/muster XDG_STATE_HOME=/var/lib/muster PYTHONUNBUFFERED=1
 # A number, so that the kubelet can tell that it is not root.
 USER 65532:65532
 ENTRYPOINT ["muster"]
