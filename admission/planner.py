@@ -75,6 +75,9 @@ class Planner:
         if not spots:
             choice.unplaced = choice.unplaced or choice.grant(self._queue, self._record.demand, spots)
             return choice.unplaced
+        if any(len(spot.pods) > 1 for spot in spots.values()):
+            # Its assignment is made afresh each time, so a kept grant would never be found again.
+            return choice.grant(self._queue, self._record.demand, spots)
         known = self._state.recent_grants
         # A kept grant keeps its assignments alive, and so their ids apart.
         key = choice, *[(spot.pods, id(spot.assignment)) for spot in spots.values()]
