@@ -40,7 +40,9 @@ class Gang:
     @classmethod
     def random(cls, dice: Random) -> "Gang":
         queue, priority = dice.choice(list(TEAMS)), dice.choice(list(PRIORITIES))
-        return cls(queue, *dice.choice(_SIZES), priority, dice.uniform(2, 8), dice.choice((0, 2)))
+        pods, gpus, level = dice.choice(_SIZES)
+        # Few shapes, so that the controller's bounded caches of them are full when its memory is judged.
+        return cls(queue, pods, gpus, level, priority, dice.uniform(2, 8), grace=2 if pods > 1 else 0)
 
     def as_workload(self) -> Body:
         request = {"required": self.level} if self.level else {"unconstrained": True}

@@ -33,7 +33,9 @@ class Life:
 
     def quarters(self) -> list[float]:
         """The median megabytes in each quarter of its life after the warm-up."""
-        warm = [megabytes for age, megabytes in self.samples if age >= WARM_UP_SECONDS]
+        # Each kind of fault costs memory once, as for a new thread, and a round of them takes minutes.
+        warm_up = max(WARM_UP_SECONDS, self.seconds / 3)
+        warm = [megabytes for age, megabytes in self.samples if age >= warm_up]
         return [median(warm[len(warm) * n // 4 : len(warm) * (n + 1) // 4]) for n in range(4)]
 
     def breaches(self) -> list[str]:
