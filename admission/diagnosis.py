@@ -163,6 +163,6 @@ def _shortage_of(views: tuple[Usage, ...], queue: QuotaNode, pair: Pair, amount:
     if binding.parent is None:
         unlent = {node: usage.unused_kept(node, pair) for node in binding.walk() if node not in queue.path}
         if sum(unlent.values()) >= amount - room:
-            limit, binding = "lendingLimit", max(unlent, key=unlent.__getitem__)
+            limit, binding = "lendingLimit", min(unlent, key=lambda node: (-unlent[node], str(node)))
     can_ever_fit = amount <= queue.potential(pair)
     return QuotaShortage(pair.flavor, pair.resource, amount, amount - room, limit, str(binding), can_ever_fit)

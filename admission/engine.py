@@ -98,6 +98,9 @@ class Engine:
         """Writes of why Workloads wait. Kept apart from `decide`, so that they can yield to admissions."""
         return self._explainer.updates(now, limit, rewrites)
 
+    def review_reasons(self) -> None:
+        self.state.agenda.reasons_outdated |= dict.fromkeys(self.state.lines)
+
     def take_changed_queues(self) -> list[tuple[Kind, Key]]:
         return queue_status.take_changed(self.state)
 

@@ -8,7 +8,7 @@ from admission.decisions import Step, Update
 from admission.diagnosis import has_own_reason, why_waiting
 from admission.lifecycle.draft import Draft
 from admission.obstacles import DELETED, FINISHED
-from admission.reasons import Code, Reason
+from admission.reasons import Reason
 from admission.state import State
 from admission.tracked import Tracked
 from admission.waiting import Batch
@@ -96,9 +96,6 @@ class Explainer:
         reason = self._reason(record)
         if reason is None or reason in (FINISHED, DELETED):
             return None
-        if reason.code == Code.WAITING_FOR_NODES and record.queue:
-            # Its last round may have lacked only quota, and then freed nodes would not outdate the reason.
-            self._agenda.short_of_nodes[record.queue] = None
         draft = Draft(record.workload, now)
         before = draft.condition(QUOTA_RESERVED)
         draft.set(QUOTA_RESERVED, False, reason.condition_reason, str(reason))

@@ -31,6 +31,7 @@ CHORE_INTERVAL = 0.1
 STUCK_SECONDS = 60.0
 RACING_PASS_INTERVAL = 0.04
 HURRIED_REASON_INTERVAL = 1.0
+REASON_REVIEW_INTERVAL = 60.0
 REASONS_PER_TURN = 32
 REWRITTEN_REASONS_PER_TURN = 4
 
@@ -66,6 +67,7 @@ class Controller:
         self._writer = Writer(store, followers.of(kinds.WORKLOAD), self.events, self.counters, self._handle)
         self._upkeep = Upkeep(store, followers, self.engine, self._news.set)
         self._explained_at = 0.0
+        self._review_at: float | None = None
         self._searches: asyncio.Queue[Search] = asyncio.Queue()
         self._readers: list[tuple[Callable[[Engine], Any], asyncio.Future[Any]]] = []
         for kind in KINDS:
@@ -155,7 +157,9 @@ class Controller:
         self._handle(Removed(kind, Key.of(change.body)) if gone else Observed.of(kind, change.body))
 
     def _handle(self, event: Event) -> None:
-        self.engine.handle(event, time.time())
+        now = time.time()
+        self.engine.handle(event, now)
+        self._review_at = self._review_at or now + REASON_REVIEW_INTERVAL
         self._news.set()
 
     def _turn(self, now: float) -> float | None:
@@ -178,14 +182,22 @@ class Controller:
         self._upkeep.tend(now, hurried)
         if self.engine.busy:
             return 0 if room > 0 else None
+        self._review_reasons(now, hurried)
         self._explain(now, hurried)
         if self.engine.has_explanations or self._upkeep.has_work:
             return CHORE_INTERVAL
         return self._until_deadline(now)
 
     def _until_deadline(self, now: float) -> float | None:
-        deadline = self.engine.next_deadline
-        return None if deadline is None else deadline - now
+        deadlines = self.engine.next_deadline, self._review_at if self.leading.is_set() else None
+        return min((at - now for at in deadlines if at is not None), default=None)
+
+    def _review_reasons(self, now: float, hurried: bool) -> None:
+        """A reason can be outdated by a change that wakes nobody, as when another cohort takes its nodes."""
+        if self._review_at and now >= self._review_at:
+            self._review_at = now + REASON_REVIEW_INTERVAL if hurried else None
+            if not hurried:
+                self.engine.review_reasons()
 
     def _explain(self, now: float, hurried: bool) -> None:
         """A trickle goes on in a hurry, so that a cluster that is never calm still gives reasons."""
