@@ -4,13 +4,11 @@ import re
 
 import pytest
 
-from admission import invariants
+from admission import grants, invariants
 from admission.agenda import Agenda
 from admission.books import Books
-from admission.grants import Grant
-from controller import writer
+from controller import barrier, writer
 from controller.enforcement import enforcer
-from controller.follower import Followers
 from controller.jobs import lifecycle
 from controller.reconciling import objects
 from controller.recording.recorder import Recorder
@@ -35,7 +33,7 @@ def a_standby_leads_on_what_it_happens_to_know(patch):
     async def at_once(*_):
         pass
 
-    patch.setattr(Followers, "catch_up", at_once)
+    patch.setattr(barrier, "catch_up", at_once)
 
 
 def a_jobs_start_is_given_up_on_a_timeout(patch):
@@ -48,7 +46,7 @@ def a_release_is_not_booked(patch):
 
 
 def nodes_are_not_booked_and_the_checker_is_off(patch):
-    patch.setattr(Grant, "load", property(lambda _: {}))
+    patch.setattr(grants, "load_on_nodes", lambda _: {})
     patch.setattr(invariants, "check", lambda *_: None)
 
 
@@ -93,7 +91,11 @@ BUGS = [
     (a_jobs_start_is_given_up_on_a_timeout, ["delay_writes"], "Job .* runs without admission"),
     (a_release_is_not_booked, [], "the engine's checker"),
     (nodes_are_not_booked_and_the_checker_is_off, [], "node exceeded"),
-    (freed_quota_wakes_nobody, ["delay_events"], "still waits|does not end|a fresh controller"),
+    (
+        freed_quota_wakes_nobody,
+        ["delay_events"],
+        "still waits|does not end|a fresh controller.*QuotaReserved=True",
+    ),
     (quota_is_released_before_the_job_stops, [], "Job .* runs without admission"),
     (a_gangs_first_pod_stays_gated, [], "partial gang"),
     (a_queue_is_always_in_use, [], "stuck finalizer"),
@@ -112,5 +114,4 @@ def test_it_is_found(bug, faults, complaint, database, monkeypatch):
                 break
     else:
         pytest.fail(f"none of {MOST_SEEDS} seeds complained of {complaint!r}")
-    print("FOUND", bug.__name__, report[:150])
     assert f"python -m tests.faults.simulated {seed} --trace" in report
