@@ -1,6 +1,7 @@
 """A trace from a CSV file."""
 
 import sys
+import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -33,8 +34,17 @@ def read_trace(data: bytes, source: str) -> Trace:
                 break
     if problems or not jobs:
         raise InvalidInput(problems or [Problem("", "has no jobs", "add a row for each job", source)])
-    unused = [f"Columns that were not used: {some_of(sheet.unused)}."] if sheet.unused else []
-    return Trace.of(source, jobs, unused)
+    notes = [f"Columns that were not used: {some_of(sheet.unused)}."] if sheet.unused else []
+    if _ends_in_totals(jobs):
+        jobs.pop()
+        notes.append(f"Line {sheet.rows[-1][0]} holds the totals of the others, and is left out.")
+    return Trace.of(source, jobs, notes)
+
+
+def _ends_in_totals(jobs: list[Job]) -> bool:
+    *others, last = jobs
+    named = last.name.casefold().rstrip(":") in ("total", "totals", "grand total", "sum")
+    return named and len(others) > 1 and last.gpus == sum(job.gpus for job in others)
 
 
 class _RowReader:
@@ -62,7 +72,7 @@ class _RowReader:
             submit,
             duration,
             self._read(cells, "gpus", lambda cell, _: self._whole(cell, 0, MOST_GPUS)),
-            sys.intern(self._text(cells, "tenant")),
+            sys.intern(unicodedata.normalize("NFC", self._text(cells, "tenant"))),
             self._read(cells, "priority", lambda cell, _: self._whole(cell, -(2**31), 2**31 - 1))
             if ranked
             else 0,

@@ -117,3 +117,14 @@ def test_a_ledgers_workload_is_as_long_as_its_last_run_and_as_large_as_that_bega
     trace = trace_of([evicted, running, whole, shrunk], "ledger")
     assert trace.jobs == [Job("ns/a", 10, 40, 16, "ns/main", 7, 40, 2, "amd.com/gpu")]
     assert trace.notes == ("Workloads left out, as their end is not known: 1.",)
+
+
+@pytest.mark.parametrize(("last", "jobs"), [("Total,3,30,12", 2), ("total,3,30,8", 3), ("c,3,30,12", 3)])
+def test_a_row_of_totals_is_no_job(last, jobs):
+    trace = read_trace(f"job,submit_s,duration_s,gpus\na,1,10,4\nb,2,20,8\n{last}\n".encode(), "t.csv")
+    assert (len(trace.jobs), len(trace.notes)) == (jobs, 3 - jobs)
+
+
+def test_a_tenant_is_the_same_however_its_accent_is_stored():
+    text = "submit_s,duration_s,gpus,tenant\n1,10,4,caf\u00e9\n2,20,8,cafe\u0301\n"
+    assert {job.tenant for job in read_trace(text.encode(), "t.csv").jobs} == {"caf\u00e9"}
