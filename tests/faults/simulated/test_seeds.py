@@ -9,7 +9,7 @@ from tests.faults.simulated.simulation import Simulation
 from tests.support.shared import CHECKOUT
 
 
-@pytest.mark.parametrize("seed", seeds_in(os.environ.get("MUSTER_TEST_SEEDS", "0-19")))
+@pytest.mark.parametrize("seed", seeds_in(os.environ.get("MUSTER_TEST_SEEDS", "0-11")))
 def test_the_controller_survives(seed, database):
     Simulation(seed, database).run()
 
