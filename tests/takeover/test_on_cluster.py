@@ -7,20 +7,26 @@ from datetime import UTC, datetime
 
 import httpx
 import pytest
+import yaml
 
 from cli.sandbox.plane import kubeconfig_text
 from cli.sandbox.processes import free_port
+from controller.jobs.ownership import workload_name
+from controller.pods.parents import STATEFUL_SET
 from controller.rivals import KUEUES_LEASE
 from controller.stores.kubernetes import open_kubernetes
 from controller.uninstall.handback import hand_back
+from controller.webhooks.bundles import DEFINITION
 from crds import kinds, labels
+from crds.definitions import render
 from crds.kinds import JOB, POD, WORKLOAD, Key
 from crds.merge_patch import merged
+from crds.older_version import with_v1beta1
 from tests.support import kueue
 from tests.support.builders import flavor, manifest, queue, workload
 from tests.support.command import command
 from tests.support.jobs import Team, client_for, job
-from tests.support.pods import bare_pod
+from tests.support.pods import bare_pod, stateful_set
 from tests.support.processes import muster
 from tests.support.waiting import eventually
 
@@ -121,6 +127,32 @@ def doctor(cluster, command, monkeypatch):
         return report
 
     return run
+
+
+@pytest.fixture
+def definition(cluster):
+    """Gives a kind's CRD, which is made anew after the test, with its objects."""
+    taken, objects = [], []
+
+    def take(kind):
+        (found,) = (
+            each for each in yaml.safe_load_all(render()) if each["spec"]["names"]["kind"] == kind.name
+        )
+        taken.append(found)
+        objects.extend(merged(each, {"metadata": {"resourceVersion": None}}) for each in cluster.list(kind))
+        return found
+
+    yield take
+    cluster.kubectl("delete", "--ignore-not-found", bodies=taken)
+    cluster.plane.install_crds("\n".join(map(json.dumps, taken)))
+    if objects:
+        cluster.kubectl("create", bodies=objects)
+
+
+def grades_of(report, check, subject):
+    return [
+        each["grade"] for each in report["findings"] if (each["check"], each["object"]) == (check, subject)
+    ]
 
 
 def graded(report, grade):
@@ -253,6 +285,51 @@ def test_what_calls_kueue_blocks_once_kueue_has_stopped(cluster, doctor):
     assert graded(report, "note") > calling | {
         ("Leader", f"Lease kueue-system/{KUEUES_LEASE}", "spec.holderIdentity")
     }
+
+
+@pytest.mark.parametrize(
+    ("with_uid", "admitted", "grades"),
+    [(True, True, []), (False, True, ["blocks"]), (False, False, ["differs"])],
+)
+def test_a_stateful_sets_workload_needs_the_name_with_the_uid(cluster, doctor, with_uid, admitted, grades):
+    cluster.add(body := {"apiVersion": "apps/v1", "kind": "StatefulSet"} | stateful_set(2))
+    parent = cluster.get(STATEFUL_SET, body["metadata"]["name"])
+    name = workload_name(STATEFUL_SET, Key.of(parent).name, parent["metadata"]["uid"] if with_uid else "")
+    cluster.add(merged(kueue.workload_of_parent(STATEFUL_SET, parent), {"metadata": {"name": name}}))
+    if admitted:
+        cluster.admit(name)
+    assert grades_of(doctor(), "WorkloadName", f"Workload team/{name}") == grades
+
+
+def test_a_crd_that_is_missing_or_too_old(cluster, doctor, definition):
+    def grades(name):
+        return eventually(lambda: grades_of(doctor(), "CRDs", f"CustomResourceDefinition {name}"))
+
+    optional, essential = (definition(kind) for kind in (kinds.ADMISSION_CHECK, kinds.LOCAL_QUEUE))
+    versions = [each | {"served": False} for each in optional["spec"]["versions"]]
+    cluster.patch(DEFINITION, Key.of(optional).name, {"spec": {"versions": versions}})
+    assert grades(Key.of(optional).name) == ["blocks"]
+    cluster.kubectl("delete", bodies=[optional, essential])
+    assert (grades(Key.of(optional).name), grades(Key.of(essential).name)) == (["note"], ["blocks"])
+
+
+def test_conversion_blocks_once_kueue_stops_or_while_old_objects_may_be_stored(cluster, doctor, definition):
+    name = Key.of(cohorts := definition(kinds.COHORT)).name
+
+    def grades_with(service):
+        spec = with_v1beta1(cohorts, {"service": service})["spec"]
+        cluster.patch(DEFINITION, name, {"spec": spec})
+        return grades_of(doctor(), "Conversion", f"CustomResourceDefinition {name}")
+
+    musters = KUEUES_SERVICE | {"name": "muster-webhook"}
+    assert grades_with(KUEUES_SERVICE) == ["blocks"]
+    assert grades_with(musters) == []
+    cluster.add(kueues_lease())
+    assert grades_with(KUEUES_SERVICE) == ["note"]
+    stored = json.dumps({"status": {"storedVersions": ["v1beta1", "v1beta2"]}})
+    cluster.plane.kubectl("patch", "crd", name, "--subresource=status", "--type=merge", "--patch", stored)
+    assert grades_with(KUEUES_SERVICE) == ["blocks"]
+    assert grades_with(musters) == []
 
 
 def test_missing_rights_are_reported_and_raise_no_false_alarm(cluster, doctor):

@@ -70,7 +70,7 @@ class Installation:
             yield found(
                 grade=Grade.BLOCKS,
                 field="status.storedVersions",
-                problem=f"objects may be stored as {older[0]}, which only Kueue's webhook makes readable",
+                problem=f"objects may be stored as {older[0]}, which cannot be read while Kueue is stopped",
                 fix=f"while Kueue runs, write every object once, and then drop {older[0]} from this list",
             )
         elif older := [each["name"] for each in spec["versions"] if each["served"] and not each["storage"]]:

@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from admission.conditions import FINISHED
+from admission.conditions import FINISHED, QUOTA_RESERVED
 from controller.jobs.fields import annotation_field, annotations_of, label_field, labels_of
-from controller.jobs.ownership import is_of_kind, job_of
-from controller.pods.parents import FRAMEWORK_OF
+from controller.jobs.ownership import is_of_kind, job_of, workload_name
+from controller.pods.parents import FRAMEWORK_OF, STATEFUL_SET
 from controller.takeover.doctor.findings import Finding, Grade, named
 from controller.takeover.doctor.installation import OWN_KINDS
 from controller.takeover.doctor.snapshot import Snapshot
@@ -125,3 +125,20 @@ def _of_owner(body: Body, configuration: Configuration) -> Iterator[Finding]:
         problem = f"nothing would start or stop its {owner['kind']}"
         fix = f"add {framework} to integrations.frameworks"
         yield Finding(Grade.BLOCKS, "JobKinds", subject, field, problem, fix)
+    elif is_of_kind(owner, STATEFUL_SET):
+        yield from _of_stateful_sets_name(body, owner)
+
+
+def _of_stateful_sets_name(workload: Body, owner: Body) -> Iterator[Finding]:
+    """Kueue still honours the name that its older releases made without the UID."""
+    if workload["metadata"]["name"] != workload_name(STATEFUL_SET, owner["name"], owner["uid"]):
+        runs = _holds(workload, QUOTA_RESERVED)
+        yield Finding(
+            Grade.BLOCKS if runs else Grade.DIFFERS,
+            "WorkloadName",
+            named(kinds.WORKLOAD, workload),
+            "metadata.name",
+            "Muster knows a StatefulSet's Workload only by the name that Kueue now makes with the UID, "
+            f"so the StatefulSet would {'restart and ' * runs}queue again",
+            "delete and create the StatefulSet under Kueue when that suits, or accept it at the switch",
+        )
