@@ -62,6 +62,8 @@ def test_the_webhooks_are_those_that_the_rendered_configuration_needs(config, tm
     configuration, warnings = load_configuration(file)
     assert not warnings
     assert configuration.namespace == "batch"
+    own = {"kubernetes.io/metadata.name": "batch", "queued": "yes", "tier": "any"}
+    assert not configuration.managed_jobs_namespace_selector.matches(own), "the uninstaller would be queued"
     for wanted in configurations(configuration=configuration):
         assert named(bodies, wanted["kind"])["webhooks"] == wanted["webhooks"]
 

@@ -41,6 +41,14 @@ replicas: {{ ternary (int .Values.replicas) (min 1 .Values.replicas) $writes }}
 {{- toYaml $sorted }}
 {{- end }}
 
+{{/* Under `managed` and `all`. Whatever the values say, Muster's own pods and its uninstaller must never wait for it. */}}
+{{- define "muster.namespaceSelectors" -}}
+{{- $spared := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" .Release.Namespace) }}
+{{- $managed := deepCopy (.Values.config.managedJobsNamespaceSelector | default dict) }}
+{{- $_ := set $managed "matchExpressions" (prepend ($managed.matchExpressions | default list) $spared | uniq) }}
+{{- dict "managed" $managed "all" (dict "matchExpressions" (list $spared)) | toYaml }}
+{{- end }}
+
 {{- define "muster.leaseName" -}}
 {{ dig "leaderElection" "resourceName" (.Files.Get "generated/kinds.yaml" | fromYaml).lease .Values.config }}
 {{- end }}

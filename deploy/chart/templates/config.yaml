@@ -3,6 +3,9 @@
 {{- $_ := merge $config (dict "apiVersion" "config.kueue.x-k8s.io/v1beta2" "kind" "Configuration") }}
 {{- $_ = set $config "namespace" .Release.Namespace }}
 {{- $_ = set $config "health" (dict "healthProbeBindAddress" ":8081") }}
+{{- if hasKey $config "managedJobsNamespaceSelector" }}
+{{- $_ = set $config "managedJobsNamespaceSelector" (include "muster.namespaceSelectors" . | fromYaml).managed }}
+{{- end }}
 {{- if $on.certManager }}
 {{- $_ = set $config "webhook" (dict "port" 9443 "certDir" "/etc/muster/webhook") }}
 {{- $_ = set $config "internalCertManagement" (dict "enable" false) }}

@@ -5,11 +5,7 @@
 {{- range (include "muster.frameworks" . | fromYaml).disabled }}
 {{- $unwanted = append $unwanted (print .group "/" .plural) }}
 {{- end }}
-{{- /* Whatever the selector says, Muster's own pods must start while Muster is down. */}}
-{{- $spared := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" .Release.Namespace) }}
-{{- $managed := deepCopy (.Values.config.managedJobsNamespaceSelector | default dict) }}
-{{- $_ := set $managed "matchExpressions" (prepend ($managed.matchExpressions | default list) $spared | uniq) }}
-{{- $selectors := dict "managed" $managed "all" (dict "matchExpressions" (list $spared)) }}
+{{- $selectors := include "muster.namespaceSelectors" . | fromYaml }}
 {{- range $configuration := get (.Files.Get "generated/webhooks.yaml" | fromYaml) $variant }}
 ---
 apiVersion: {{ .apiVersion }}
@@ -36,7 +32,7 @@ webhooks:
 {{- $rules = append $rules (set $rule "resources" $resources) }}
 {{- end }}
 {{- end }}
-{{- $_ = set $hook "rules" $rules }}
+{{- $_ := set $hook "rules" $rules }}
 {{- $_ = set $hook "namespaceSelector" (get $selectors $hook.namespaceSelector) }}
 {{- $_ = set $hook.clientConfig.service "namespace" $.Release.Namespace }}
 {{ list $hook | toYaml }}
