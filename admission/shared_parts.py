@@ -6,6 +6,7 @@ A part that is not valid stays as it came, so that reading the whole names its f
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -14,7 +15,6 @@ from crds.errors import InvalidInput
 from crds.kinds import Body
 from crds.meta import Condition, Model
 from crds.registry import parse_as
-from crds.topology_assignment import TopologyAssignment
 from crds.workload import WorkloadSpec
 from crds.workload_status import Admission, PodSetAssignment
 
@@ -74,7 +74,19 @@ def _conditions() -> TypeAdapter[tuple[Condition, ...]]:
     return TypeAdapter(tuple[Condition, ...])
 
 
-@lru_cache(maxsize=2048)
+def _while_held(read: Callable[[str], M]) -> Callable[[str], M]:
+    """Placements are endlessly various, so a cache of the latest would fill with those of ended work."""
+    held: WeakValueDictionary[str, M] = WeakValueDictionary()
+
+    def cached(text: str) -> M:
+        if (model := held.get(text)) is None:
+            model = held[text] = read(text)
+        return model
+
+    return cached
+
+
+@_while_held
 def _admission_from(text: str) -> Admission:
     admission = orjson.loads(text)
     given = admission.get("podSetAssignments") if isinstance(admission, dict) else None
@@ -83,11 +95,6 @@ def _admission_from(text: str) -> Admission:
     return parse_as(Admission, admission)
 
 
-@lru_cache(maxsize=2**14)
+@_while_held
 def _pod_set_from(text: str) -> PodSetAssignment:
-    return parse_as(PodSetAssignment, _with(orjson.loads(text), "topologyAssignment", _assignment_from))
-
-
-@lru_cache(maxsize=2**15)
-def _assignment_from(text: str) -> TopologyAssignment:
-    return parse_as(TopologyAssignment, orjson.loads(text))
+    return parse_as(PodSetAssignment, orjson.loads(text))
