@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 REFRESH_PERIOD = 60.0
 LOAD_TIMEOUT = 30.0
+# After this long, requests go on with the credentials in use while a reload continues.
+RELOAD_PATIENCE = 1.0
 IMPERSONATE = "Impersonate-User"
 _HEADERS = {"User-Agent": "muster", "Accept": "application/json"}
 
@@ -51,20 +53,34 @@ class Credentials:
         self._access: Access | None = None
         self._certificates: list[bytes] = []
         self._fresh_until = 0.0
-        self._loading = asyncio.Lock()
+        self._loading: asyncio.Task[Access] | None = None
+        self._patient_until = 0.0
+        self._refused = False
 
     async def access(self) -> Access:
-        async with self._loading:
-            if self._access is None or time.monotonic() > self._fresh_until:
-                self._access = await self._load_or_explain()
-                self._fresh_until = time.monotonic() + REFRESH_PERIOD
+        if self._access and time.monotonic() <= self._fresh_until:
             return self._access
+        if self._loading is None or self._loading.done():
+            self._loading = asyncio.create_task(self._reload())
+            self._patient_until = time.monotonic() + RELOAD_PATIENCE
+        loading = self._loading
+        if self._access and not self._refused:
+            if (seconds := self._patient_until - time.monotonic()) > 0:
+                await asyncio.wait([loading], timeout=seconds)
+            return self._access
+        return await asyncio.shield(loading)
 
     def refused(self, access: Access) -> None:
         """The server did not accept `access`: start afresh, whatever expiry a plugin has promised."""
         if access is self._access:
+            self._refused, self._fresh_until = True, 0.0
+
+    async def _reload(self) -> Access:
+        if self._refused:
             self._loader = None
-            self._fresh_until = 0.0
+        self._access = await self._load_or_explain()
+        self._refused, self._fresh_until = False, time.monotonic() + REFRESH_PERIOD
+        return self._access
 
     async def _load_or_explain(self) -> Access:
         try:

@@ -312,3 +312,34 @@ async def test_a_follower_picks_up_a_new_crd_and_outlasts_a_server_crash(plane):
         await store.create(WIDGET, widget("after"))
         await eventually_async(lambda: followers.healthy and names == ["before", "after"])
         running.cancel()
+
+
+SLOW_PLUGIN = """
+import json, os, sys, time
+token = "first"
+if os.path.exists(sys.argv[1]):
+    token = "second"
+    open(sys.argv[1] + "-reached", "w").close()
+    while os.path.exists(sys.argv[1]):
+        time.sleep(0.02)
+status = {"token": token, "expirationTimestamp": "2001-01-01T00:00:00Z"}
+version = "client.authentication.k8s.io/v1"
+print(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
+"""
+
+
+async def test_a_slow_exec_plugin_holds_up_only_those_whose_token_was_refused(
+    scripted, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(credentials, "REFRESH_PERIOD", -1)
+    monkeypatch.setattr(credentials, "RELOAD_PATIENCE", 0.01)
+    gate = tmp_path / "gate"
+    user = plugin(SLOW_PLUGIN, gate)
+    async with scripted(answer(), answer(401), answer(), user=user) as (store, requests):
+        gate.touch()
+        await store.get(WIDGET, A)
+        refused = asyncio.create_task(store.get(WIDGET, A))
+        await eventually_async(lambda: len(requests) == 2 and (tmp_path / "gate-reached").exists())
+        gate.unlink()
+        await refused
+    assert tokens(requests) == ["first", "first", "second"]
