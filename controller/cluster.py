@@ -18,10 +18,11 @@ from controller.follower import Followers
 from controller.health import Health
 from controller.integrations import Integrations
 from controller.jobs.watch import watch_jobs
-from controller.leadership import Displaced, Leadership
+from controller.leadership import Displaced, Leadership, Relieved
 from controller.lease import holding_lease, lease_key
 from controller.recording.recorder import Recorder
 from controller.recording.vetting import refuse_unfit
+from controller.relief import Relief
 from controller.rivals import Rivals
 from controller.state_folder import state_folder
 from controller.stores.kubernetes import KubernetesStore, open_kubernetes
@@ -73,11 +74,14 @@ class Replica:
         controller.pace.jobs_backlog = lambda: self._integrations.jobs.backlog
         lease = lease_key(configuration.leader_election, self._namespace)
         self._rivals = Rivals(store, configuration.leader_election, lease)
-        self._leadership = Leadership(store, followers, controller, self._rivals, self._fence)
+        relief = Relief(store, followers, lease)
+        self._leadership = Leadership(store, followers, controller, self._rivals, self._fence, relief)
         self.health = Health(controller, followers, recorder, self._rivals, elected=lease is not None)
 
-    async def run(self, companion: "Companion | None") -> None:
+    async def run(self, companion: "Companion | None", *, relieved: bool = False) -> None:
         """Until cancelled, and then hands over before it stops serving. Raises an ExceptionGroup."""
+        if relieved:
+            self._leadership.follow_first()
         settings = self.configuration.leader_election
         lease = partial(
             holding_lease, self.store, settings, self._namespace, state_folder(), fence=self._fence
@@ -165,9 +169,10 @@ async def _serve(
         await require_crds(store)
         writer = ledger.writer_for(store.server)
         await refuse_unfit(writer.location)
+        relieved = False
         while True:
             try:
-                await Replica(store, kubeconfig, configuration, writer).run(companion)
+                await Replica(store, kubeconfig, configuration, writer).run(companion, relieved=relieved)
             except ExceptionGroup as failures:
                 # The first failure cancelled the other tasks; it is the one to report.
                 first: BaseException = failures
@@ -176,6 +181,7 @@ async def _serve(
                 if not isinstance(first, Displaced):
                     raise first from first.__cause__
                 log.warning("Stopped leading, because %s", first)
+                relieved = isinstance(first, Relieved)
             if (task := asyncio.current_task()) and task.cancelling():
                 return  # A task group reports a failure in place of a signal that came with it.
             # Two installations that displaced each other must not both try again at once.

@@ -10,6 +10,7 @@ from controller.core import Controller
 from controller.fence import Fence
 from controller.follower import Followers
 from controller.lease import Standby, Succession
+from controller.relief import LOOK_SECONDS, Relief
 from controller.rivals import Rivals
 from controller.stores.kubernetes import KubernetesStore
 
@@ -24,6 +25,10 @@ class Displaced(Exception):
     """A rival has come alive. What this leader had decided is void, so it must start again as a standby."""
 
 
+class Relieved(Displaced):
+    """It gave way to a standby, and must not take the Lease back before it can follow the cluster."""
+
+
 class Leadership:
     def __init__(
         self,
@@ -32,15 +37,19 @@ class Leadership:
         controller: Controller,
         rivals: Rivals,
         fence: Fence,
+        relief: Relief,
     ) -> None:
         self._store, self._followers, self._controller = store, followers, controller
-        self._rivals, self._fence = rivals, fence
+        self._rivals, self._fence, self._relief = rivals, fence, relief
         self._following = asyncio.Event()
 
     async def follow(self) -> None:
         """Not before the first try for the Lease: lists that are made under it need no catching up."""
         await self._following.wait()
         await self._followers.run()
+
+    def follow_first(self) -> None:
+        self._following.set()
 
     async def may_lead(self) -> bool:
         if self._following.is_set() and not self._followers.healthy:
@@ -59,11 +68,15 @@ class Leadership:
         taken: asyncio.Future[Succession] = asyncio.get_running_loop().create_future()
         async with asyncio.TaskGroup() as tasks:
             work = tasks.create_task(self._work(taken, stand_by, lead))
+            offering = tasks.create_task(self._relief.keep_offering())
             async with lease(self) as succession:
                 taken.set_result(succession)
+                offering.cancel()
+                offer = tasks.create_task(self._relief.until_offered())
                 try:
-                    await self._until_rival()
+                    await self._until_displaced(offer)
                 finally:
+                    offer.cancel()
                     await self._step_down(work)
 
     async def _work(self, taken: asyncio.Future[Succession], stand_by: Work, lead: Work) -> None:
@@ -83,9 +96,11 @@ class Leadership:
         if warm:
             await barrier.catch_up(self._store.behind(self._fence), self._followers)
 
-    async def _until_rival(self) -> None:
+    async def _until_displaced(self, offer: asyncio.Task[None]) -> None:
         while not (rivals := self._rivals.elsewhere):
-            await self._rivals.news()
+            if offer.done():
+                raise Relieved("it cannot follow the cluster, and a standby can")
+            await self._rivals.news(LOOK_SECONDS)
         raise Displaced(str(rivals[0]))
 
     async def _step_down(self, work: asyncio.Task[None]) -> None:
