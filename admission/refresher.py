@@ -1,0 +1,145 @@
+"""Derives one Workload's standing from its stored object: its demand, rank, grant and obstacle."""
+
+from collections.abc import Iterable
+
+from admission import conditions
+from admission.demand import Demands
+from admission.grants import stored_grant
+from admission.obstacles import obstacle_for
+from admission.state import State
+from admission.tracked import Rank, Shrinking, Tracked, holds_quota
+from crds.gang_annotations import PODS_TO_STOP, PodsToStop
+from crds.kinds import Key
+from crds.workload import Workload
+
+DEMOTION = 2**32
+
+
+class Refresher:
+    def __init__(self, state: State) -> None:
+        self._state, self._agenda, self._catalog = state, state.agenda, state.catalog
+        self._demands = Demands(state.configuration.resources, state.devices)
+
+    def refresh_stale(self, now: float) -> None:
+        stale, self._agenda.stale = self._agenda.stale, {}
+        for record in self.in_order(stale):
+            self.refresh(record, now)
+
+    def in_order(self, stale: Iterable[Tracked]) -> Iterable[Tracked]:
+        return sorted(stale, key=_admitted_at) if self._state.local_usage else stale
+
+    def rank_of(self, key: Key, workload: Workload) -> Rank:
+        queued_at = workload.metadata.creation_timestamp
+        if (evicted := workload.condition(conditions.EVICTED)) and evicted.status == "True":
+            settings = self._state.configuration.wait_for_pods_ready
+            by_eviction = settings is None or settings.requeuing_strategy.timestamp == "Eviction"
+            if evicted.reason == "AdmissionCheck" or (evicted.reason == "PodsReadyTimeout" and by_eviction):
+                queued_at = evicted.last_transition_time
+        return Rank(-workload.spec.priority, queued_at, workload.metadata.uid, key)
+
+    def may_be_damaged(self, record: Tracked) -> bool:
+        for spot in record.grant.spots if record.grant else ():
+            for node, _ in spot.pods:
+                if self._state.books.cluster.has_failed(node, spot.group.nodes):
+                    return True
+        return False
+
+    def refresh(self, record: Tracked, now: float) -> None:
+        state, workload = self._state, record.workload
+        before, had_grant = (record.demand, record.priority, record.queue), record.grant is not None
+        ranges = self._catalog.limit_ranges(record.key.namespace)
+        elsewhere = state.sharing.paid_elsewhere(record)
+        record.demand = self._demands.of(workload, ranges, self._catalog.runtime_classes, elsewhere)
+        state.sharing.note(record, record.demand.shared)
+        record.rank = self.rank_of(record.key, workload)
+        if holds_quota(workload):
+            self._adopt_stored_grant(record)
+            record.priority = self._priority_in(record.queue, workload)
+        else:
+            local_queue = self._catalog.local_queue(record.local_queue)
+            queue = local_queue.spec.cluster_queue if local_queue else None
+            record.priority = self._priority_in(queue, workload)
+            record.obstacle = obstacle_for(record, state, now)
+            outdated = record.obstacle is not None or before != (record.demand, record.priority, queue)
+            if not record.promised or (outdated and record.sent != "promise"):
+                record.grant, record.promised = None, False
+            record.queue = record.grant.queue if record.grant else queue
+        self._follow_clock(record)
+        record.shrinking = _shrinking(record)
+        if (
+            record.sent != "repair"
+            or record.grant is None
+            or (record.repair and record.repair.grant == record.grant)
+        ):
+            record.repair = None
+        if record.hold and (record.obstacle or (record.grant and not record.leaving)):
+            state.set_hold(record, None)
+        changed = before != (record.demand, record.priority, record.queue)
+        if changed:
+            state.unplan_hold(record)
+            if (
+                reservation := state.reservations.of_queue.get(before[2] or "")
+            ) and reservation.record is record:
+                state.withdraw_reservation(before[2] or "")
+            if record.grant and record.queue:
+                self._agenda.freed[record.queue] = None
+                self._agenda.nodes_freed()
+        if changed or (had_grant and workload.holds(conditions.FINISHED)):
+            state.outside_change_in(record.queue)
+        if record.preemption and record.sent != "preemption" and (changed or not _evictable(record)):
+            record.preemption = None
+        if state.local_usage and record.admitted and not state.tallies.counts_as_admitted(record):
+            state.local_usage.settle(record, now)
+        state.settle(record)
+        if self.may_be_damaged(record) or (record.grant and record.grant.awaits_placement):
+            self._agenda.damaged[record] = None
+
+    def _priority_in(self, queue: str | None, workload: Workload) -> int:
+        meter = self._state.meters.get(queue or "") if queue in self._state.over_budget else None
+        demoted = meter is not None and meter.budget is not None and meter.budget.when_spent == "Demote"
+        return workload.spec.priority - DEMOTION * demoted
+
+    def _follow_clock(self, record: Tracked) -> None:
+        before = record.timing
+        self._state.retime(record)
+        timing = record.timing
+        if (place := record.priority + timing.gain) != record.workload.spec.priority:
+            record.rank = record.rank._replace(inverse_priority=-place)
+        if record.grant and (timing.overran > before.overran or timing.protected < before.protected):
+            # It can now be evicted.
+            self._agenda.freed |= dict.fromkeys((record.grant.queue, *self._state.reservations.of_queue))
+            self._agenda.nodes_freed()
+
+    def _adopt_stored_grant(self, record: Tracked) -> None:
+        workload = record.workload
+        assert workload.status.admission
+        source = record.admission, record.demand
+        if record.grant is None or record.admission is None or record.grant_is_for != source:
+            cluster = self._state.books.cluster
+            record.grant = stored_grant(workload.status.admission, record.demand, cluster, record.grant)
+            record.grant_is_for = source
+        elif record.grant_is_for:
+            record.admission = record.grant_is_for[0]  # Equal, so one copy will do.
+        record.promised, record.obstacle, record.queue = False, None, record.grant.queue
+        reserved = workload.condition(conditions.QUOTA_RESERVED)
+        record.reserved_at = (
+            reserved.last_transition_time if reserved else workload.metadata.creation_timestamp
+        )
+
+
+def _shrinking(record: Tracked) -> Shrinking | None:
+    if PODS_TO_STOP not in record.workload.metadata.annotations:
+        return None
+    grant, order = record.grant, PodsToStop.in_force(record.workload)
+    if grant and order and not record.promised and (kept := grant.without(order.pods)) != grant:
+        return Shrinking(order, kept)
+    return None
+
+
+def _evictable(record: Tracked) -> bool:
+    return record.grant is not None and (record.promised or not record.workload.holds(conditions.EVICTED))
+
+
+def _admitted_at(record: Tracked) -> float:
+    admitted = record.workload.condition(conditions.ADMITTED)
+    return admitted.last_transition_time if admitted else 0.0
