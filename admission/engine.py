@@ -1,5 +1,7 @@
 """The admission engine. It has no clock, client or database, so every caller runs the same decisions."""
 
+from collections.abc import Iterator
+
 from admission import queue_status, standby
 from admission.decisions import Decision, Update
 from admission.diagnosis import why_waiting
@@ -38,6 +40,10 @@ class Engine:
     def catch_up(self, now: float) -> None:
         """Bring the state in line with the objects, and decide nothing."""
         self._intake.catch_up(now)
+
+    def warm_up(self, size: int) -> Iterator[None]:
+        """Most of the first pass's intake, `size` Workloads a step. Call only `handle` meanwhile."""
+        return standby.warm_up(self.state, self._intake, size)
 
     def keep_up(self, now: float) -> None:
         """In place of `decide`, for as long as another process decides and this one may take over."""

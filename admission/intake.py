@@ -1,4 +1,4 @@
-"""Takes events in, and brings the state in line with the stored objects."""
+"""Takes events in, and works out which Workloads and queues each change touches."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,19 +7,18 @@ from functools import lru_cache
 from admission import conditions
 from admission.backfill.reservations import Reservations
 from admission.catalog import RULE_KINDS
-from admission.demand import Demand, Demands
+from admission.demand import Demand
 from admission.devices.inventory import DEVICE_KINDS
 from admission.devices.upkeep import DeviceUpkeep
 from admission.events import Event, Observed, Removed, SearchEnded, WriteEnded
-from admission.grants import stored_grant
 from admission.metering import install_meters, queues_whose_budget_turned
-from admission.obstacles import obstacle_for
 from admission.queue_rules import QueueRules
+from admission.refresher import Refresher
 from admission.state import State
-from admission.tracked import Hold, Rank, Shrinking, Tracked, holds_quota
+from admission.tracked import Hold, Tracked
 from crds import kinds, labels
 from crds.core import Node, Pod
-from crds.gang_annotations import PODS_TO_STOP, PodsToStop
+from crds.gang_annotations import PODS_TO_STOP
 from crds.kinds import Key, Kind
 from crds.meta import Resource
 from crds.priority import WorkloadPriorityClass
@@ -40,7 +39,6 @@ KINDS = (
 """Every kind that the engine must be told about before it decides."""
 
 LONGEST_RETRY_PAUSE = 60
-DEMOTION = 2**32
 _UNREAD = Demand()
 _shared_key = lru_cache(maxsize=2**14)(Key)
 
@@ -50,11 +48,12 @@ class Intake:
 
     def __init__(self, state: State) -> None:
         self._state, self._agenda, self._catalog = state, state.agenda, state.catalog
-        self._demands = Demands(state.configuration.resources, state.devices)
+        self._refresher = Refresher(state)
+        self.in_order = self._refresher.in_order
         self._devices = DeviceUpkeep(state)
         self._in_local_queue: defaultdict[Key, dict[Tracked, None]] = defaultdict(dict)
         self._started = False
-        self._rules_changed = False
+        self._rules_changed = self._meters_outdated = False
         self._changed_nodes: set[str] = set()
         self._new_hosts: set[str] = set()
         self._repriced: dict[str, int] = {}
@@ -80,30 +79,37 @@ class Intake:
                 self._agenda.damaged |= dict.fromkeys(self._agenda.awaiting_nodes)
 
     def catch_up(self, now: float) -> None:
-        self._started, self._state.now, recompiled = True, now, self._rules_changed
-        if recompiled:
+        self._follow_surroundings(now)
+        self._agenda.ring(now)
+        self._refresher.refresh_stale(now)
+        while self._devices.settle():
+            self._refresher.refresh_stale(now)
+        if self._meters_outdated:
+            self._meters_outdated = False
+            install_meters(self._state)
+        if self._state.meters or self._state.over_budget:
+            self._touch_queues(set(queues_whose_budget_turned(self._state)))
+            self._refresher.refresh_stale(now)
+        if self._state.local_usage:
+            self._agenda.freed |= dict.fromkeys(self._state.local_usage.sample_if_due(now))
+
+    def work_ahead(self, records: Iterable[Tracked]) -> None:
+        """Do the share of these in the next `catch_up`. Until that, the state is partial."""
+        self._follow_surroundings(self._state.now)
+        for record in records:
+            if record in self._agenda.stale:
+                del self._agenda.stale[record]
+                self._refresher.refresh(record, self._state.now)
+
+    def _follow_surroundings(self, now: float) -> None:
+        self._started, self._state.now = True, now
+        if self._rules_changed:
             self._recompile()
         self._changed_nodes.update(self._devices.follow(self._changed_nodes))
         if self._changed_nodes:
             self._follow_nodes()
         if self._repriced:
             self._reprice()
-        self._agenda.ring(now)
-        self._refresh_stale(now)
-        while self._devices.settle():
-            self._refresh_stale(now)
-        if recompiled:
-            install_meters(self._state)
-        if self._state.meters or self._state.over_budget:
-            self._touch_queues(set(queues_whose_budget_turned(self._state)))
-            self._refresh_stale(now)
-        if self._state.local_usage:
-            self._agenda.freed |= dict.fromkeys(self._state.local_usage.sample_if_due(now))
-
-    def _refresh_stale(self, now: float) -> None:
-        stale, self._agenda.stale = self._agenda.stale, {}
-        for record in sorted(stale, key=_admitted_at) if self._state.local_usage else stale:
-            self._refresh(record, now)
 
     def _touch_queues(self, names: set[str]) -> None:
         for name in sorted(names):
@@ -119,7 +125,7 @@ class Intake:
             self._remove(kinds.WORKLOAD, workload.key)
             record = None
         if record is None:
-            record = Tracked(key, workload, _UNREAD, self._rank_of(key, workload), local_queue)
+            record = Tracked(key, workload, _UNREAD, self._refresher.rank_of(key, workload), local_queue)
             self._state.workloads[record.key] = record
             if (held := workload.condition(conditions.HOLDING_ROOM)) and held.status == "True":
                 record.hold = Hold(held.last_transition_time)
@@ -143,15 +149,8 @@ class Intake:
             self._state.reservations.hopeless.clear()
         if owner and owner.shrinking:
             self._agenda.unwritten[owner] = None
-        elif owner and self._may_be_damaged(owner):
+        elif owner and self._refresher.may_be_damaged(owner):
             self._agenda.damaged[owner] = None
-
-    def _may_be_damaged(self, record: Tracked) -> bool:
-        for spot in record.grant.spots if record.grant else ():
-            for node, _ in spot.pods:
-                if self._state.books.cluster.has_failed(node, spot.group.nodes):
-                    return True
-        return False
 
     def _remove(self, kind: Kind, key: Key) -> None:
         if kind == kinds.WORKLOAD:
@@ -243,7 +242,7 @@ class Intake:
         victim.preemption = None
 
     def _recompile(self) -> None:
-        self._rules_changed = False
+        self._rules_changed, self._meters_outdated = False, True
         before = self._catalog.rules
         self._catalog.compile()
         self._state.books.move_to(self._catalog.forest)
@@ -300,115 +299,6 @@ class Intake:
                 self._agenda.stale[record] = None
                 if (held := record.workload.condition(conditions.HOLDING_ROOM)) and held.status == "True":
                     record.hold = Hold(held.last_transition_time)
-
-    def _refresh(self, record: Tracked, now: float) -> None:
-        state, workload = self._state, record.workload
-        before, had_grant = (record.demand, record.priority, record.queue), record.grant is not None
-        ranges = self._catalog.limit_ranges(record.key.namespace)
-        elsewhere = state.sharing.paid_elsewhere(record)
-        record.demand = self._demands.of(workload, ranges, self._catalog.runtime_classes, elsewhere)
-        state.sharing.note(record, record.demand.shared)
-        record.rank = self._rank_of(record.key, workload)
-        if holds_quota(workload):
-            self._adopt_stored_grant(record)
-            record.priority = self._priority_in(record.queue, workload)
-        else:
-            local_queue = self._catalog.local_queue(record.local_queue)
-            queue = local_queue.spec.cluster_queue if local_queue else None
-            record.priority = self._priority_in(queue, workload)
-            record.obstacle = obstacle_for(record, state, now)
-            outdated = record.obstacle is not None or before != (record.demand, record.priority, queue)
-            if not record.promised or (outdated and record.sent != "promise"):
-                record.grant, record.promised = None, False
-            record.queue = record.grant.queue if record.grant else queue
-        self._follow_clock(record)
-        record.shrinking = _shrinking(record)
-        if (
-            record.sent != "repair"
-            or record.grant is None
-            or (record.repair and record.repair.grant == record.grant)
-        ):
-            record.repair = None
-        if record.hold and (record.obstacle or (record.grant and not record.leaving)):
-            state.set_hold(record, None)
-        changed = before != (record.demand, record.priority, record.queue)
-        if changed:
-            state.unplan_hold(record)
-            if (
-                reservation := state.reservations.of_queue.get(before[2] or "")
-            ) and reservation.record is record:
-                state.withdraw_reservation(before[2] or "")
-            if record.grant and record.queue:
-                self._agenda.freed[record.queue] = None
-                self._agenda.nodes_freed()
-        if changed or (had_grant and workload.holds(conditions.FINISHED)):
-            state.outside_change_in(record.queue)
-        if record.preemption and record.sent != "preemption" and (changed or not _evictable(record)):
-            record.preemption = None
-        if state.local_usage and record.admitted and not state.tallies.counts_as_admitted(record):
-            state.local_usage.settle(record, now)
-        state.settle(record)
-        if self._may_be_damaged(record) or (record.grant and record.grant.awaits_placement):
-            self._agenda.damaged[record] = None
-
-    def _priority_in(self, queue: str | None, workload: Workload) -> int:
-        meter = self._state.meters.get(queue or "") if queue in self._state.over_budget else None
-        demoted = meter is not None and meter.budget is not None and meter.budget.when_spent == "Demote"
-        return workload.spec.priority - DEMOTION * demoted
-
-    def _follow_clock(self, record: Tracked) -> None:
-        before = record.timing
-        self._state.retime(record)
-        timing = record.timing
-        if (place := record.priority + timing.gain) != record.workload.spec.priority:
-            record.rank = record.rank._replace(inverse_priority=-place)
-        if record.grant and (timing.overran > before.overran or timing.protected < before.protected):
-            # It can now be evicted.
-            self._agenda.freed |= dict.fromkeys((record.grant.queue, *self._state.reservations.of_queue))
-            self._agenda.nodes_freed()
-
-    def _adopt_stored_grant(self, record: Tracked) -> None:
-        workload = record.workload
-        assert workload.status.admission
-        source = record.admission, record.demand
-        if record.grant is None or record.admission is None or record.grant_is_for != source:
-            cluster = self._state.books.cluster
-            record.grant = stored_grant(workload.status.admission, record.demand, cluster, record.grant)
-            record.grant_is_for = source
-        elif record.grant_is_for:
-            record.admission = record.grant_is_for[0]  # Equal, so one copy will do.
-        record.promised, record.obstacle, record.queue = False, None, record.grant.queue
-        reserved = workload.condition(conditions.QUOTA_RESERVED)
-        record.reserved_at = (
-            reserved.last_transition_time if reserved else workload.metadata.creation_timestamp
-        )
-
-    def _rank_of(self, key: Key, workload: Workload) -> Rank:
-        queued_at = workload.metadata.creation_timestamp
-        if (evicted := workload.condition(conditions.EVICTED)) and evicted.status == "True":
-            settings = self._state.configuration.wait_for_pods_ready
-            by_eviction = settings is None or settings.requeuing_strategy.timestamp == "Eviction"
-            if evicted.reason == "AdmissionCheck" or (evicted.reason == "PodsReadyTimeout" and by_eviction):
-                queued_at = evicted.last_transition_time
-        return Rank(-workload.spec.priority, queued_at, workload.metadata.uid, key)
-
-
-def _shrinking(record: Tracked) -> Shrinking | None:
-    if PODS_TO_STOP not in record.workload.metadata.annotations:
-        return None
-    grant, order = record.grant, PodsToStop.in_force(record.workload)
-    if grant and order and not record.promised and (kept := grant.without(order.pods)) != grant:
-        return Shrinking(order, kept)
-    return None
-
-
-def _evictable(record: Tracked) -> bool:
-    return record.grant is not None and (record.promised or not record.workload.holds(conditions.EVICTED))
-
-
-def _admitted_at(record: Tracked) -> float:
-    admitted = record.workload.condition(conditions.ADMITTED)
-    return admitted.last_transition_time if admitted else 0.0
 
 
 def _own_terms(rules: QueueRules) -> object:

@@ -12,7 +12,7 @@ from admission.events import Event, Observed, Removed
 from admission.intake import KINDS
 from admission.searches import Search
 from controller.events import EventRecorder
-from controller.follower import Followers
+from controller.follower import OBJECTS_PER_TURN, Followers
 from controller.metrics.counters import Counters
 from controller.pace import Pace
 from controller.stores.port import Change, Store
@@ -52,7 +52,7 @@ class Controller:
     ) -> None:
         self.engine = Engine(configuration)
         self.ready = asyncio.Event()
-        """Set once every list is in."""
+        """Set once every list is in, and the engine has taken it in."""
         self.leading = asyncio.Event()
         self._retired = False
         self._asked_at: float | None = None
@@ -94,6 +94,8 @@ class Controller:
     async def run(self) -> None:
         # A decision on half the objects would hand out room that is taken.
         await self._followers.synced()
+        for _ in self.engine.warm_up(OBJECTS_PER_TURN):
+            await asyncio.sleep(0)
         self.ready.set()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._writer.run())

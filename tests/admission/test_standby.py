@@ -1,5 +1,7 @@
 """What a leader knows from having decided it, a standby must learn from the objects."""
 
+from admission.engine import Engine
+from admission.events import Observed
 from tests.support.builders import flavor, manifest, queue, workload
 from tests.support.paired import PairedWorld
 
@@ -64,3 +66,20 @@ def test_a_standby_keeps_nothing_of_workloads_that_have_gone():
         world.delete("Workload", name)
     kept = {name: each for name, each in vars(world.standby.state.agenda).items() if isinstance(each, dict)}
     assert {key for each in kept.values() for key in each} <= {"q"}
+
+
+def test_what_changes_between_the_slices_of_a_start_is_not_missed():
+    world = PairedWorld(flavor(), *queue("q", 8), *(workload(name, gpu=8) for name in "abcde"))
+    [running] = world.admitted
+    gone = [name for name in "abcde" if name != running][:3]
+    world.standby = Engine(world.configuration)
+    for (kind, _), body in world.objects.items():
+        world.standby.handle(Observed.of(kind, body), world.now)
+    slices = world.standby.warm_up(1)
+    next(slices)
+    for name in (running, *gone):
+        world.remove("Workload", name)
+    assert len(list(slices)) == 3
+    world.hand_over()
+    world.advance(1)
+    assert set(world.admitted) == set("abcde") - {running, *gone}

@@ -4,6 +4,7 @@ import pytest
 
 from admission import conditions, transitions
 from admission.intake import KINDS
+from controller import core
 from controller.core import CHORE_INTERVAL
 from controller.stores.port import Rejected, Unavailable
 from controller.stores.sql import open_sql
@@ -191,3 +192,20 @@ async def test_only_our_finalizer_goes_even_if_the_status_is_refused(live):
     await live.store.delete(CLUSTER_QUEUE, Q)
     async with live.running():
         await until_finalizers(live, CLUSTER_QUEUE, [["example.com/theirs"]])
+
+
+async def test_a_start_in_slices_lets_the_loop_turn_and_decides_only_on_the_whole(live, monkeypatch):
+    await live.create(flavor(), *queue("q", 8), *(workload(name, gpu=8) for name in "abcde"))
+    await live.create(workload("running", gpu=8, priority=1))
+    async with live.running():
+        await live.until("Admitted", "running")
+    monkeypatch.setattr(core, "OBJECTS_PER_TURN", 1)
+    left = set()
+    async with live.running() as controller:
+        while not controller.ready.is_set():
+            left.add(len(controller.engine.state.agenda.stale))
+            await asyncio.sleep(0)
+        await live.until_status("q", CLUSTER_QUEUE, pendingWorkloads=5, admittedWorkloads=1)
+        await live.until_explained("e")
+        assert await live.holding("QuotaReserved") == {"running"}
+    assert left >= {2, 3, 4, 5}
