@@ -40,7 +40,6 @@ class Catalog:
         self.topologies = self._shelf(kinds.TOPOLOGY, Topology)
         self.checks = self._shelf(kinds.ADMISSION_CHECK, AdmissionCheck)
         self.policies = self._shelf(kinds.QUEUE_POLICY, QueuePolicy)
-        self.priority_classes = self._shelf(kinds.WORKLOAD_PRIORITY_CLASS, WorkloadPriorityClass)
         self.runtime_classes = self._shelf(kinds.RUNTIME_CLASS, RuntimeClass)
         self._namespaces = self._shelf(kinds.NAMESPACE, Namespace)
         self._by_namespace: defaultdict[Kind, dict[str, dict[str, Resource]]] = defaultdict(dict)

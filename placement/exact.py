@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from placement.answers import LimitReached, NoPlacement, Placed, Undecided
+from placement.answers import LimitReached, NoPlacement, Placed
 from placement.bounds import Bounds
 from placement.elastic import is_elastic
 from placement.groups import Gang, PodGroup, groups_of
@@ -15,7 +15,7 @@ from placement.model import GangModel, TooLarge, new_model, new_solver
 from placement.problem import Problem
 from placement.regions import Region
 from placement.room import FreeRoom
-from placement.search import Outcome, Unproved, at_largest_size, place_in, place_rigid, simplified
+from placement.search import Outcome, Unproved, at_largest_size, place_rigid, simplified
 from placement.trees import Work, confined
 from placement.view import TopologyView
 
@@ -30,17 +30,6 @@ _FIRST_LOOK = 0.25
 _NARROWER_DOMAINS = 3
 _SINGLE_WISHES = 3
 _MAX_CHOICES = 1024
-
-
-def place_exactly(view: TopologyView, gang: Gang, room: FreeRoom) -> Placed | NoPlacement | LimitReached:
-    """The quick search, then the exact one if that is undecided or may have left pods out needlessly."""
-    quick = place_in(view, gang, room)
-    if isinstance(quick, Undecided):
-        return solve(quick.problem)
-    if isinstance(quick, Placed) and is_elastic(gang) and not isinstance(gang, PodGroup):
-        exact = solve(Problem(view, gang, room))
-        return exact if isinstance(exact, Placed) and _pods(exact) > _pods(quick) else quick
-    return quick
 
 
 def solve(problem: Problem, work: float = WORK_LIMIT) -> Placed | NoPlacement | LimitReached:
@@ -170,7 +159,3 @@ def _unweighted(gang: Gang) -> Gang:
     if isinstance(gang, PodGroup):
         return replace(gang, preferences=None)
     return replace(gang, children=tuple(map(_unweighted, gang.children)))
-
-
-def _pods(placed: Placed) -> int:
-    return sum(count for pods in placed.pods.values() for _, count in pods)

@@ -7,10 +7,20 @@ import yaml
 from benchmarks.tight import FAMILIES, tight_case
 from placement.answers import LimitReached, NoPlacement, Placed, Undecided
 from placement.cluster import Layer
-from placement.exact import place_exactly, solve
+from placement.exact import solve
 from placement.groups import GroupTree, Slice, Spreading, resources_of
 from placement.model import Freed, GangModel, TooLarge, new_model, new_solver
-from tests.support.placement_builders import GPU, HOST, LEVELS, answer, cluster_of, group, node, racks
+from tests.support.placement_builders import (
+    GPU,
+    HOST,
+    LEVELS,
+    answer,
+    cluster_of,
+    group,
+    node,
+    place_exactly,
+    racks,
+)
 from tests.support.placement_checks import violations
 from tests.support.shared import shared_folder
 

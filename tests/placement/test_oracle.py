@@ -13,7 +13,6 @@ from placement.clearing.candidates import Clearing, NoRoom
 from placement.clearing.search import cheapest_room
 from placement.cluster import Layer
 from placement.constraints import exclusive_claims
-from placement.exact import place_exactly
 from placement.groups import GroupTree, PodGroup, Spreading, resources_of
 from placement.repair import repair
 from placement.search import place_in
@@ -21,7 +20,7 @@ from placement.tpu.shaping import BadShape, Shaped, shaped
 from tests.support import oracle
 from tests.support.oracle_cases import clearing_case, placement_case, repair_case, surviving_load
 from tests.support.oracle_tpus import any_tpu_placement, tpu_case, tpu_faults
-from tests.support.placement_builders import HOST, LEVELS, cluster_of, group, node
+from tests.support.placement_builders import HOST, LEVELS, cluster_of, group, node, place_exactly
 from tests.support.placement_checks import HOST_PORT, any_placement, leaves, placements, ranks_of, violations
 
 CASES = int(os.environ.get("MUSTER_ORACLE_CASES", "200"))

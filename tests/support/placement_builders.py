@@ -2,9 +2,13 @@
 
 from crds.core import Node
 from crds.labels import HOSTNAME
+from placement.answers import Placed, Undecided
 from placement.cluster import Cluster, Layer
+from placement.elastic import is_elastic
+from placement.exact import solve
 from placement.groups import PodGroup
-from placement.search import place
+from placement.problem import Problem
+from placement.search import place, place_in
 
 GPU = "nvidia.com/gpu"
 HOST = HOSTNAME
@@ -54,3 +58,18 @@ def group(count, gpus=8, *, name="main", cpu=0, **fields):
 
 def answer(cluster, gang, layers=Layer.BOTH, levels=LEVELS):
     return place(cluster.view(levels, {}), gang, layers)
+
+
+def place_exactly(view, gang, room):
+    """The quick search, then the exact one if that is undecided or may have left pods out needlessly."""
+    quick = place_in(view, gang, room)
+    if isinstance(quick, Undecided):
+        return solve(quick.problem)
+    if isinstance(quick, Placed) and is_elastic(gang) and not isinstance(gang, PodGroup):
+        exact = solve(Problem(view, gang, room))
+        return exact if isinstance(exact, Placed) and _pods(exact) > _pods(quick) else quick
+    return quick
+
+
+def _pods(placed):
+    return sum(count for pods in placed.pods.values() for _, count in pods)
