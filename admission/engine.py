@@ -18,7 +18,7 @@ from admission.state import State
 from crds.configuration import Configuration
 from crds.kinds import Body, Key, Kind
 
-PLANS_PER_PASS = 200
+DEFAULT_PLANS = 200
 
 
 class Engine:
@@ -49,7 +49,7 @@ class Engine:
         """In place of `decide`, for as long as another process decides and this one may take over."""
         standby.keep_up(self.state, self._intake, now)
 
-    def decide(self, now: float, plans: int = PLANS_PER_PASS) -> list[Decision]:
+    def decide(self, now: float, plans: int = DEFAULT_PLANS) -> list[Decision]:
         """One bounded pass. Its decisions count from now on, until their `WriteEnded` says otherwise."""
         if self.state.agenda.left_to_leader:
             standby.take_over(self.state)
