@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from api.listening import Exposure, ServerFailed, UnfitExposure
 from cli.errors import CommandFailed, Exit
 from cli.terminal import say
-from controller.garbage import collect_rarely
+from controller.garbage import collect_rarely, with_tidy_memory
 from controller.stores.port import StoreError
 from crds.configuration import Configuration, load_configuration
 from crds.errors import InvalidInput
@@ -57,7 +57,9 @@ def run_controller(
     companion = companion or partial(settle_beside, retention_days)
     collect_rarely()
     try:
-        asyncio.run(run_on_cluster(kubeconfig, configuration_from(config), ledger, companion))
+        asyncio.run(
+            with_tidy_memory(run_on_cluster(kubeconfig, configuration_from(config), ledger, companion))
+        )
     except (StoreError, LeaseLost, ServerFailed, UnusableDatabase, OSError) as error:
         raise CommandFailed(str(error)) from None
 
@@ -100,7 +102,7 @@ async def _serve(
         else:
             say("  and keep MUSTER_TOKEN as it is here.")
         say(f"The dashboard is at {server.url}/, and takes the same token.")
-        await server.run_until(stop.wait())
+        await with_tidy_memory(server.run_until(stop.wait()))
 
 
 def configuration_from(path: Path | None) -> Configuration:

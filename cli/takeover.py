@@ -65,13 +65,13 @@ def doctor(
 
 def run_shadow(kubeconfig: Path | None, config: Path | None) -> None:
     from cli.services import configuration_from
-    from controller.garbage import collect_rarely
+    from controller.garbage import collect_rarely, with_tidy_memory
     from controller.takeover.shadow.differences import Totals
     from controller.takeover.shadow.process import run_beside_kueue
 
     totals = Totals()
     collect_rarely()
-    _on_cluster(run_beside_kueue(kubeconfig, configuration_from(config), totals))
+    _on_cluster(with_tidy_memory(run_beside_kueue(kubeconfig, configuration_from(config), totals)))
     say("\n".join(totals.summary()))
 
 

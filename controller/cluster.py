@@ -91,14 +91,16 @@ class Replica:
                 tasks.create_task(companion(self))
             for work in self._services():
                 tasks.create_task(work)
-            leading = tasks.create_task(self._leadership.run(lease, self._stand_by, self._lead))
+            # Not in the group, whose cancelling it as well would cut the handover short.
+            leading = asyncio.create_task(self._leadership.run(lease, self._stand_by, self._lead))
             try:
-                await asyncio.Future()
+                await asyncio.wait([leading])
             finally:
                 self.health.stopping = True
-                if not leading.cancelling():
-                    leading.cancel()
+                leading.cancel()
                 await asyncio.wait([leading])
+                if not leading.cancelled():
+                    leading.result()
 
     def _services(self) -> Iterator[Coroutine[Any, Any, None]]:
         yield self._leadership.follow()

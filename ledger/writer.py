@@ -26,7 +26,7 @@ class Batch:
     sightings: Sequence[Sighting]
     now: int
     known: Collection[str] | None = None
-    """If given, any open run of a Workload with another UID ended unseen."""
+    """If given, any run of a Workload with another UID that is open since `now` or before ended unseen."""
 
 
 class LedgerWriter:
@@ -43,7 +43,7 @@ class LedgerWriter:
         kept_since = max(0, batch.now - self._retention) if self._retention else 0
         with self._one_at_a_time, self._database.writing() as connection:
             if batch.known is not None:
-                _close_vanished(connection, batch.known)
+                _close_vanished(connection, batch.known, batch.now)
             # First, since this row's lock keeps a leader and its successor from interleaving.
             connection.execute(update(counters).where(_CLOCK).values(value=batch.now))
             _record(connection, batch.sightings, kept_since)
@@ -53,9 +53,10 @@ class LedgerWriter:
         self._database.close()
 
 
-def _close_vanished(connection: Connection, known: Collection[str]) -> None:
+def _close_vanished(connection: Connection, known: Collection[str], known_at: int) -> None:
+    """A batch can be held up until a successor has recorded runs that it could not know of."""
     last_seen = connection.execute(select(counters.c.value).where(_CLOCK).with_for_update()).scalar_one()
-    rows = connection.execute(select(runs).where(runs.c.ended_at.is_(None)))
+    rows = connection.execute(select(runs).where(runs.c.ended_at.is_(None), runs.c.admitted_at <= known_at))
     closed = [
         replace(from_row(row), ended_at=max(last_seen, row.started_at), outcome=DELETED, estimated=True)
         for row in rows

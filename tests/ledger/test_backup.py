@@ -88,7 +88,7 @@ def test_a_sqlite_ledger_is_not_restored_under_its_controller(tmp_path):
     with closing(LedgerWriter(Location(ledger), retention_days=0)) as writer:
         writer.write(Batch([], 1))
         assert shell(back_up, tmp_path).returncode == 0
-        writer.write(Batch([], 2, known=()))
+        writer.write(Batch([], 2**32, known=()))
         assert "is in use" in shell(restore, tmp_path).stderr
         assert history_in(ledger) != before
     assert shell(restore, tmp_path).returncode == 0

@@ -395,3 +395,11 @@ async def test_a_pods_workload_keeps_its_finalizer_until_its_run_is_written(tmp_
             obstacle.unlink()
             await live.until_finalizers()
             assert [run.outcome for run in runs_in(str(database))] == ["Finished"]
+
+
+def test_a_late_batch_of_a_replaced_leader_does_not_end_its_successors_runs(database):
+    Scribe(database, T0 + 20, [state(admitted=10)])
+
+    Scribe(database, T0 + 5)
+
+    assert [run.ended_at for run in runs_in(database)] == [None]
