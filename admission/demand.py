@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from admission.devices.inventory import Inventory
 from admission.devices.needs import Elsewhere, Needs
@@ -25,7 +25,6 @@ from placement.tpu.shaping import relevant_annotations
 
 Amounts = tuple[tuple[str, int], ...]
 
-MOST_RECENT = 4096
 _READ = (POD_GROUPS, RESTARTABLE, DISRUPTION_MODE)
 
 
@@ -86,8 +85,8 @@ class Demands:
     def __init__(self, rules: Resources, devices: Inventory) -> None:
         self._rules, self._devices = rules, devices
         self._known: WeakValueDictionary[tuple[object, ...], Demand] = WeakValueDictionary()
-        # By the identity of a spec, which the entry keeps alive.
-        self._recent: dict[tuple[object, ...], tuple[WorkloadSpec, Demand]] = {}
+        # By the identity of a spec. Each entry goes with its spec.
+        self._of_spec: dict[tuple[object, ...], tuple[ref[WorkloadSpec], Demand]] = {}
 
     def of(
         self,
@@ -101,16 +100,16 @@ class Demands:
             return self._worked_out(workload, ranges, runtimes, elsewhere)
         key = (
             id(spec),
-            # It scopes anti-affinity. Keying by it always would overflow the cache where teams are many.
+            # It scopes anti-affinity. Without that, all teams can share the entry.
             workload.metadata.namespace if spec.has_affinity else "",
             workload.status.reclaimable_pods,
             *map(annotations.get, _READ),
         )
-        if key not in self._recent:
-            if len(self._recent) >= MOST_RECENT:
-                self._recent.clear()
-            self._recent[key] = spec, self._worked_out(workload, ranges, runtimes, elsewhere)
-        return self._recent[key][1]
+        entries = self._of_spec
+        if key not in entries:
+            demand = self._worked_out(workload, ranges, runtimes, elsewhere)
+            entries[key] = ref(spec, lambda _: entries.pop(key, None)), demand
+        return entries[key][1]
 
     def _worked_out(
         self,

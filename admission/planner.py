@@ -29,8 +29,6 @@ from placement.cluster import Layer
 from placement.elastic import largest_fitting
 from quota.tree import Amounts, Pair
 
-MOST_RECENT_GRANTS = 2048
-
 
 class Planner:
     def __init__(
@@ -78,12 +76,10 @@ class Planner:
         if any(len(spot.pods) > 1 for spot in spots.values()):
             # Its assignment is made afresh each time, so a kept grant would never be found again.
             return choice.grant(self._queue, self._record.demand, spots)
-        known = self._state.recent_grants
+        known = self._state.held_grants
         # A kept grant keeps its assignments alive, and so their ids apart.
         key = choice, *[(spot.pods, id(spot.assignment)) for spot in spots.values()]
         if (grant := known.get(key)) is None:
-            if len(known) >= MOST_RECENT_GRANTS:
-                known.clear()
             grant = known[key] = choice.grant(self._queue, self._record.demand, spots)
         return grant
 

@@ -59,7 +59,19 @@ def _text_of(part: object) -> str:
     return orjson.dumps(part).decode()
 
 
-@lru_cache(maxsize=4096)
+def _while_held(read: Callable[[str], M]) -> Callable[[str], M]:
+    """A cache of the latest would slowly fill with the parts of ended work."""
+    held: WeakValueDictionary[str, M] = WeakValueDictionary()
+
+    def cached(text: str) -> M:
+        if (model := held.get(text)) is None:
+            model = held[text] = read(text)
+        return model
+
+    return cached
+
+
+@_while_held
 def _spec_from(text: str) -> WorkloadSpec:
     return parse_as(WorkloadSpec, orjson.loads(text))
 
@@ -72,18 +84,6 @@ def _conditions_from(text: str) -> tuple[Condition, ...]:
 @cache
 def _conditions() -> TypeAdapter[tuple[Condition, ...]]:
     return TypeAdapter(tuple[Condition, ...])
-
-
-def _while_held(read: Callable[[str], M]) -> Callable[[str], M]:
-    """Placements are endlessly various, so a cache of the latest would fill with those of ended work."""
-    held: WeakValueDictionary[str, M] = WeakValueDictionary()
-
-    def cached(text: str) -> M:
-        if (model := held.get(text)) is None:
-            model = held[text] = read(text)
-        return model
-
-    return cached
 
 
 @_while_held

@@ -1,6 +1,7 @@
 """Everything that the engine knows, and the one way in which a Workload's standing changes."""
 
 from collections import defaultdict
+from weakref import WeakValueDictionary
 
 from admission import conditions
 from admission.agenda import Agenda
@@ -41,7 +42,7 @@ class State:
         self.bouts = Bouts()
         self.searches = Searches()
         self.reservations = Reservations()
-        self.recent_grants: dict[tuple[object, ...], Grant] = {}
+        self.held_grants: WeakValueDictionary[tuple[object, ...], Grant] = WeakValueDictionary()
         self.backfills = False
         """Whether any queue does."""
         self.evictable: dict[Tracked, None] = {}

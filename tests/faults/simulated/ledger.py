@@ -74,10 +74,15 @@ class TrueRuns:
     def __init__(self, server, clock):
         self._server, self._clock = server, clock
         self._runs = defaultdict(list)
+        self._shows_its_size = {}
         server.observers.append(self._note)
 
     def _note(self, changes, _by):
         for kind, old, new in changes:
+            if kind == WORKLOAD:
+                self._shows_its_size[uid_of(new or old)] = bool(
+                    new and new.get("status", {}).get("admission")
+                )
             if kind != WORKLOAD or is_running(old) == is_running(new):
                 continue
             if is_running(new):
@@ -97,14 +102,15 @@ class TrueRuns:
             by_uid[record.uid].append(record)
         for uid in sorted(by_uid.keys() | self._runs.keys()):
             true, recorded = self._runs.get(uid, []), by_uid[uid]
-            if fault := _difference(true, recorded, self._server.has(uid), all_was_seen):
+            knowable = self._server.has(uid) and bool(recorded or self._shows_its_size[uid])
+            if fault := _difference(true, recorded, knowable, all_was_seen):
                 listed = [
                     (r.admitted_at, r.ended_at, r.accelerators, r.outcome, r.estimated) for r in recorded
                 ]
                 yield f"ledger: {fault}: the runs were {true}, and the records are {listed}"
 
 
-def _difference(true, recorded, exists, all_was_seen):
+def _difference(true, recorded, knowable, all_was_seen):
     sizes_of_run = defaultdict(list)
     for record in recorded:
         sizes_of_run[record.attempt, record.admitted_at].append(record)
@@ -120,7 +126,7 @@ def _difference(true, recorded, exists, all_was_seen):
         return "the open records are not those of the running Workloads"
     ends = ((sizes[0].admitted_at, sizes[-1].ended_at) for sizes in sizes_of_run.values())
     seconds = sum(end - start for start, end in ends if end)
-    if exists and seconds != sum(run.ended_at - run.admitted_at for run in true if run.ended_at):
+    if knowable and seconds != sum(run.ended_at - run.admitted_at for run in true if run.ended_at):
         return "the time does not add up"
     return None
 
