@@ -26,7 +26,7 @@ class Batch:
     sightings: Sequence[Sighting]
     now: int
     known: Collection[str] | None = None
-    """If given, any run of a Workload with another UID that is open since `now` or before ended unseen."""
+    """If given, any open run of a Workload with another UID ended unseen."""
 
 
 class LedgerWriter:
@@ -56,11 +56,11 @@ class LedgerWriter:
 def _close_vanished(connection: Connection, known: Collection[str], known_at: int) -> None:
     """A batch can be held up until a successor has recorded runs that it could not know of."""
     last_seen = connection.execute(select(counters.c.value).where(_CLOCK).with_for_update()).scalar_one()
-    rows = connection.execute(select(runs).where(runs.c.ended_at.is_(None), runs.c.admitted_at <= known_at))
+    rows = connection.execute(select(runs).where(runs.c.ended_at.is_(None)))
     closed = [
         replace(from_row(row), ended_at=max(last_seen, row.started_at), outcome=DELETED, estimated=True)
         for row in rows
-        if row.uid not in known
+        if row.uid not in known and not known_at < row.admitted_at <= last_seen
     ]
     _store(connection, closed)
 
