@@ -42,10 +42,9 @@ class LedgerWriter:
         """All or nothing. True if more records are due to expire. Raises UnusableDatabase."""
         kept_since = max(0, batch.now - self._retention) if self._retention else 0
         with self._one_at_a_time, self._database.writing() as connection:
-            if batch.known is not None:
-                _close_vanished(connection, batch.known, batch.now)
-            # First, since this row's lock keeps a leader and its successor from interleaving.
-            connection.execute(update(counters).where(_CLOCK).values(value=batch.now))
+            # First, since the clock's lock keeps a leader and its successor from interleaving.
+            if batch.known is None or _close_vanished(connection, batch.known, batch.now):
+                connection.execute(update(counters).where(_CLOCK).values(value=batch.now))
             _record(connection, batch.sightings, kept_since)
             return _expire(connection, kept_since)
 
@@ -53,16 +52,18 @@ class LedgerWriter:
         self._database.close()
 
 
-def _close_vanished(connection: Connection, known: Collection[str], known_at: int) -> None:
-    """A batch can be held up until a successor has recorded runs that it could not know of."""
+def _close_vanished(connection: Connection, known: Collection[str], known_at: int) -> bool:
+    """False if the batch was held up until a successor had recorded runs that it could not know of."""
     last_seen = connection.execute(select(counters.c.value).where(_CLOCK).with_for_update()).scalar_one()
     rows = connection.execute(select(runs).where(runs.c.ended_at.is_(None)))
+    unknown = [row for row in rows if row.uid not in known]
     closed = [
         replace(from_row(row), ended_at=max(last_seen, row.started_at), outcome=DELETED, estimated=True)
-        for row in rows
-        if row.uid not in known and not known_at < row.admitted_at <= last_seen
+        for row in unknown
+        if not known_at < row.admitted_at <= last_seen
     ]
     _store(connection, closed)
+    return len(closed) == len(unknown)
 
 
 def _record(connection: Connection, sightings: Sequence[Sighting], kept_since: int) -> None:
