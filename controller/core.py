@@ -24,7 +24,7 @@ from crds.configuration import Configuration
 from crds.kinds import Key, Kind
 
 # Decisions made far ahead of the writes would be stale by the time that they are stored.
-MOST_UNWRITTEN = 4 * CONCURRENT_WRITES
+MOST_UNWRITTEN = 8 * CONCURRENT_WRITES
 # A pass holds up the loop, and with it the answers to writes.
 PLANS_PER_PASS = 20
 CHORE_INTERVAL = 0.1

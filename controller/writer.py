@@ -20,7 +20,7 @@ from crds.kinds import Key, Kind
 
 log = logging.getLogger(__name__)
 
-CONCURRENT_WRITES = 32
+CONCURRENT_WRITES = 16
 
 
 class Writer:
