@@ -1,6 +1,7 @@
 """How soon a Workload that must wait on a calm cluster shows why."""
 
 import asyncio
+import math
 from dataclasses import replace
 from time import monotonic
 
@@ -10,7 +11,7 @@ from controller.stores.port import Store
 from crds import kinds
 from crds.kinds import Body, Key
 
-PROBES, PAUSE = 20, 0.3
+PROBES, PAUSE, PATIENCE = 20, 0.3, 10
 
 
 async def slowest_reason(store: Store, load: Load) -> float:
@@ -21,9 +22,13 @@ async def slowest_reason(store: Store, load: Load) -> float:
         await asyncio.sleep(PAUSE)
         key, began = Key(stream.namespace, f"oversized-{number}"), monotonic()
         created = await store.create(kinds.WORKLOAD, body | {"metadata": key._asdict()})
-        async for change in store.watch(kinds.WORKLOAD, created["metadata"]["resourceVersion"]):
-            if _has_reason(change.body) and Key.of(change.body) == key:
-                break
+        try:
+            async with asyncio.timeout(PATIENCE):
+                async for change in store.watch(kinds.WORKLOAD, created["metadata"]["resourceVersion"]):
+                    if _has_reason(change.body) and Key.of(change.body) == key:
+                        break
+        except TimeoutError:
+            return math.inf  # A controller may never give a reason to one that is like an earlier one.
         times.append(monotonic() - began)
     return max(times)
 
