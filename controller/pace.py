@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Callable
 
+from controller.writer import CONCURRENT_WRITES
+
 RACING_DECISIONS_PER_SECOND = 16
 # Lower and longer, or a lull would let reasons in, which would slow admission and so prolong the lull.
 HURRIED_DECISIONS, HURRIED_SECONDS = 18, 3
-HURRIED_BACKLOG = 16
 
 
 class Pace:
@@ -28,4 +29,4 @@ class Pace:
         # Under a steady load the backlog stays short: each admission waits for the release before it.
         if 0 <= now - self._decided_at[0] < HURRIED_SECONDS:
             return True
-        return max(self._backlog, self.jobs_backlog()) >= HURRIED_BACKLOG
+        return max(self._backlog, self.jobs_backlog()) >= CONCURRENT_WRITES
