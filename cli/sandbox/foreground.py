@@ -1,7 +1,6 @@
 """A sandbox in a terminal: its progress, its instructions, its live lines and its ways of ending."""
 
 import shlex
-import signal
 import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -11,15 +10,14 @@ from cli.sandbox import fleet
 from cli.sandbox.binaries import cache_folder, control_plane_binaries
 from cli.sandbox.cluster import Sandbox, running_sandbox
 from cli.sandbox.errors import PlaneError
+from cli.sandbox.stop_signals import interrupt_on_stop_signal
 from cli.terminal import say
 
-_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _CHECK_SECONDS = 0.5
 
 
 def run_until_stopped() -> None:
-    for number in _STOP_SIGNALS:
-        signal.signal(number, _interrupt)
+    interrupt_on_stop_signal()
     lines: SimpleQueue[str] = SimpleQueue()
     try:
         assets = control_plane_binaries(cache_folder(), _progress)
@@ -34,13 +32,6 @@ def run_until_stopped() -> None:
         say("\nThe sandbox has stopped, and its files are removed.")
     except (PlaneError, OSError) as error:
         raise CommandFailed(str(error)) from None
-
-
-def _interrupt(_number: int, _frame: object) -> None:
-    # A second Ctrl+C must not cut the clean-up short.
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt
 
 
 def _progress(step: str) -> None:
