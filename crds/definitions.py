@@ -93,11 +93,12 @@ def _schema(kind: Kind) -> Body:
 
 def _lighten(workload: Body) -> None:
     """The API server walks the schema on every write, and a pod's schema is most of that cost."""
-    pod_set = workload["spec"]["properties"]["podSets"]["items"]["properties"]
-    pod_set["template"] = {"type": "object", "description": pod_set["template"]["description"], OPEN: True}
+    pod_set = workload["spec"]["properties"]["podSets"]["items"]
+    fields = pod_set["properties"]
+    fields["template"] = {"type": "object", "description": fields["template"]["description"], OPEN: True}
     # Each of these has one writer. Tracking its fields singly would double the size of the stored object.
     status = workload["status"]["properties"]
-    for whole in (pod_set["template"], status["admission"], status["conditions"]["items"]):
+    for whole in (pod_set, status["admission"], status["conditions"]["items"]):
         whole["x-kubernetes-map-type"] = "atomic"
 
 

@@ -84,7 +84,6 @@ spec:
                       type: object
                       description: The pod template.
                       x-kubernetes-preserve-unknown-fields: true
-                      x-kubernetes-map-type: atomic
                     topologyRequest:
                       description: How close together the pods must be. A level is named by its node label.
                       properties:
@@ -153,6 +152,7 @@ spec:
                   required:
                   - template
                   type: object
+                  x-kubernetes-map-type: atomic
               queueName:
                 description: A LocalQueue in the same namespace.
                 maxLength: 253

@@ -3307,7 +3307,6 @@ spec:
                     template:
                       description: The pod template.
                       type: object
-                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     topologyRequest:
                       description: How close together the pods must be. A level is named
@@ -3357,6 +3356,7 @@ spec:
                   required:
                   - template
                   type: object
+                  x-kubernetes-map-type: atomic
                 maxItems: 18
                 minItems: 1
                 type: array
@@ -3817,7 +3817,6 @@ spec:
                     template:
                       description: The pod template.
                       type: object
-                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     topologyRequest:
                       description: How close together the pods must be. A level is named
@@ -3889,6 +3888,7 @@ spec:
                   required:
                   - template
                   type: object
+                  x-kubernetes-map-type: atomic
                 maxItems: 18
                 minItems: 1
                 type: array
