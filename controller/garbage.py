@@ -5,6 +5,7 @@ import ctypes
 import gc
 import sys
 import time
+from asyncio.sslproto import SSLProtocol
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -13,6 +14,8 @@ T = TypeVar("T")
 SHORTEST_INTERVAL = 20.0
 # A full collection stops everything, for a time that grows with the cluster.
 SHARE_OF_TIME = 1 / 500
+# Two TLS records. At asyncio's 256 KB for each connection, a burst of requests would cost many megabytes.
+TLS_BUFFER_BYTES = 32 * 1024
 
 
 def collect_rarely() -> None:
@@ -22,6 +25,7 @@ def collect_rarely() -> None:
 
 async def with_tidy_memory(work: Coroutine[Any, Any, T]) -> T:
     """For a long-lived process. Broken connections leave cycles, and holes as large as their buffers."""
+    SSLProtocol.max_size = TLS_BUFFER_BYTES
     tidying = asyncio.create_task(_keep_tidy())
     try:
         return await work
