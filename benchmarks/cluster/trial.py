@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -64,7 +65,8 @@ async def _create(plane: Plane, load: Load) -> None:
 async def _measure(plane: Plane, controller: Process, load: Load, owner: Owner, restart: bool) -> Figures:
     async with open_kubernetes(plane.kubeconfig) as store, asyncio.timeout(LONGEST_TRIAL):
         await _until_active(plane, store)
-        server, driver = plane.processes["kube-apiserver"], Driver(store, load, owner)
+        # Under the controller's name, the driver would share its entry in managedFields, which is cheaper.
+        server, driver = plane.processes["kube-apiserver"], Driver(store.as_client("driver"), load, owner)
         writes, server_cpu, began = _writes(plane), _cpu_seconds(server), monotonic()
         async with asyncio.TaskGroup() as tasks:
             alive = tasks.create_task(_while_alive(plane))
@@ -73,11 +75,14 @@ async def _measure(plane: Plane, controller: Process, load: Load, owner: Owner, 
             alive.cancel()
         seconds = monotonic() - began
         before = restarted.result() if restarted else {}
+        writes = _writes(plane) - writes
+        of_queues = writes[kinds.CLUSTER_QUEUE.plural] + writes[kinds.LOCAL_QUEUE.plural]
         figures = {
             "Done in (s)": seconds,
             **_waits(driver),
             "Evictions": driver.evictions,
-            "Writes per Workload": (_writes(plane) - writes - driver.writes) / load.size,
+            "Writes per Workload": (writes.total() - driver.writes) / load.size,
+            "Queue statuses a second": of_queues / seconds,
             "API server CPU (s)": _cpu_seconds(server) - server_cpu,
             **before,
             "CPU (s)": _cpu_seconds(controller) + before.get("CPU (s)", 0),
@@ -128,13 +133,17 @@ def _waits(driver: Driver) -> Figures:
     }
 
 
-def _writes(plane: Plane) -> float:
-    """All that the API server has answered, refused ones too."""
+def _writes(plane: Plane) -> Counter[str]:
+    """All that the API server has answered, refused ones too, by resource."""
     with httpx.Client(**plane.client_options(), timeout=60) as client:
         lines = client.get("/metrics").raise_for_status().text.splitlines()
     requests = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
     samples = (sample for family in text_string_to_metric_families(requests) for sample in family.samples)
-    return sum(sample.value for sample in samples if sample.labels["verb"] in _WRITING_VERBS)
+    writes = Counter[str]()
+    for sample in samples:
+        if sample.labels["verb"] in _WRITING_VERBS:
+            writes[sample.labels["resource"]] += int(sample.value)
+    return writes
 
 
 def _cpu_seconds(process: Process) -> float:

@@ -61,6 +61,7 @@ class KubernetesStore:
         self._timeouts = timeouts
         self._fence: Fence | None = None
         self._selector: dict[str, str] = {}
+        self._agent: dict[str, str] = {}
 
     def behind(self, fence: Fence) -> "KubernetesStore":
         """The same cluster, written to only while the fence is open."""
@@ -73,6 +74,12 @@ class KubernetesStore:
         narrowed = copy.copy(self)
         narrowed._selector = {"fieldSelector": f"metadata.name={name}"}
         return narrowed
+
+    def as_client(self, name: str) -> "KubernetesStore":
+        """The same cluster, which takes the fields that are written for those of another program."""
+        other = copy.copy(self)
+        other._agent = {"User-Agent": name}
+        return other
 
     def with_token(self, token: str) -> "KubernetesStore":
         """The same cluster, with the rights of that token alone."""
@@ -183,7 +190,7 @@ class KubernetesStore:
             method,
             URL(access.server + path, encoded=True),
             data=data,
-            headers={**access.headers, "Content-Type": media},
+            headers={**access.headers, **self._agent, "Content-Type": media},
             ssl=access.tls,
             server_hostname=access.tls_server_name,
             proxy=access.proxy,
