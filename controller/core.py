@@ -64,7 +64,8 @@ class Controller:
         self._unpaused = asyncio.Event()
         self._unpaused.set()
         self.counters = Counters(self.engine.state)
-        self._writer = Writer(store, followers.of(kinds.WORKLOAD), self.events, self.counters, self._handle)
+        self._workloads = followers.of(kinds.WORKLOAD)
+        self._writer = Writer(store, self._workloads, self.events, self.counters, self._handle)
         self._upkeep = Upkeep(store, followers, self.engine, self._news.set)
         self._explained_at = 0.0
         self._review_at: float | None = None
@@ -155,6 +156,8 @@ class Controller:
         return self._writer.backlog
 
     def _observe(self, kind: Kind, change: Change) -> None:
+        if kind == kinds.WORKLOAD:
+            self.pace.note_change(time.time())
         gone = change.type == "DELETED"
         self._handle(Removed(kind, Key.of(change.body)) if gone else Observed.of(kind, change.body))
 
@@ -180,6 +183,7 @@ class Controller:
         for decision in decisions:
             self._writer.submit(decision)
         self.pace.note(now, len(decisions), self._writer.backlog)
+        self.pace.note_watch(now, self._workloads.version, self._workloads.answered_version)
         hurried = self.pace.is_hurried(now)
         self._upkeep.tend(now, hurried)
         if self.engine.busy:
@@ -212,7 +216,8 @@ class Controller:
             self._writer.submit(update)
 
     async def _rest(self, seconds: float | None) -> None:
-        if not self.engine.busy and self.pace.is_racing(time.time()):
+        writer_would_idle = self.engine.busy and self._writer.backlog < MOST_UNWRITTEN // 2
+        if not writer_would_idle and self.pace.is_racing(time.time()):
             # Each pass plans a whole cohort again, so one pass for many events is far cheaper.
             await asyncio.sleep(RACING_PASS_INTERVAL)
         with suppress(TimeoutError):

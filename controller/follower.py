@@ -51,7 +51,7 @@ class Follower:
         self._seen: dict[Key, _Seen] = {}
         self._subscribers: list[Callable[[Change], None]] = []
         self._undelivered: deque[Change] = deque()
-        self._version = 0
+        self._version = self._answered = 0
         self._must_list = True
         self._pause = SHORTEST_PAUSE
         self._goal: _Goal | None = None
@@ -62,6 +62,11 @@ class Follower:
     def version(self) -> int:
         """Every change up to this version has been delivered."""
         return self._version
+
+    @property
+    def answered_version(self) -> int:
+        """The highest in any answer since the last list. The watch lags while `version` is lower."""
+        return self._answered
 
     @property
     def count(self) -> int:
@@ -80,6 +85,7 @@ class Follower:
         """Deliver the answer to a write or a read, unless it is old news or its object is not followed."""
         seen = self._seen.get(Key.of(body))
         if seen and seen.uid == body["metadata"]["uid"]:
+            self._answered = max(self._answered, int(body["metadata"]["resourceVersion"]))
             self._observe(body)
 
     def forget(self, key: Key, uid: str) -> None:
@@ -163,6 +169,7 @@ class Follower:
             if count % OBJECTS_PER_TURN == 0:
                 await asyncio.sleep(0)
         self._advance_to(int(listing.version))
+        self._answered = 0
         self._must_list = False
         self.healthy = True
         self.synced.set()

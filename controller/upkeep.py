@@ -25,7 +25,6 @@ CONCURRENT_WRITES = 8
 LOOKS_PER_TURN = 200
 STATUS_INTERVAL = 0.5
 HURRIED_STATUS_INTERVAL = 5.0
-HURRIED_STATUSES_PER_SECOND = 12
 RETRY_PAUSE = 2.0
 
 Address = tuple[Kind, Key]
@@ -55,9 +54,10 @@ class Upkeep:
         self._due: dict[Address, None] = {}
         self._deferred: dict[Address, None] = {}
         """Their figures are outdated, and wait for their turn."""
-        self._recalled_at = 0.0
         self._terminating: dict[Address, None] = {}
         self._writes: asyncio.Queue[_Write] = asyncio.Queue(maxsize=4 * CONCURRENT_WRITES)
+        self._trickle: asyncio.Queue[_Write] = asyncio.Queue(maxsize=CONCURRENT_WRITES)
+        """In a hurry new figures are written one at a time, and so only as fast as the server answers."""
         for kind in dict.fromkeys((*STATUS_KINDS, *GUARDED_KINDS)):
             followers.of(kind).subscribe(partial(self._observe, kind))
 
@@ -75,7 +75,7 @@ class Upkeep:
             if hurried and self._has_only_new_figures(address):
                 self._deferred[address] = None
             else:
-                self._look_at(address, now, hurried)
+                self._look_at(address, now, hurried, self._writes)
         self._recall_deferred(now, hurried)
 
     def _has_only_new_figures(self, address: Address) -> bool:
@@ -86,16 +86,15 @@ class Upkeep:
         return _is_idle(held.body.get("status") or {}) == self._engine.is_idle(key)
 
     def _recall_deferred(self, now: float, hurried: bool) -> None:
-        for address in list(islice(self._deferred, LOOKS_PER_TURN if not hurried else 1)):
+        lane = self._trickle if hurried else self._writes
+        for address in list(islice(self._deferred, LOOKS_PER_TURN)):
             held = self._objects.get(address)
-            too_soon = hurried and now < self._recalled_at + 1 / HURRIED_STATUSES_PER_SECOND
-            if too_soon or self._writes.full() or (held and _is_fresh(held, now, hurried)):
+            if lane.full() or (held and _is_fresh(held, now, hurried)):
                 return
             del self._deferred[address]
-            self._recalled_at = now
-            self._look_at(address, now, hurried)
+            self._look_at(address, now, hurried, lane)
 
-    def _look_at(self, address: Address, now: float, hurried: bool) -> None:
+    def _look_at(self, address: Address, now: float, hurried: bool, lane: asyncio.Queue[_Write]) -> None:
         held = self._objects.get(address)
         if held is None or held.writing:
             return
@@ -103,14 +102,15 @@ class Upkeep:
             self._due[address] = None
         elif write := self._next_write(address, held, now, hurried):
             held.writing = True
-            self._writes.put_nowait(write)
+            lane.put_nowait(write)
         else:
             held.edited = False
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._work(self._trickle))
             for _ in range(CONCURRENT_WRITES):
-                tasks.create_task(self._work())
+                tasks.create_task(self._work(self._writes))
 
     def _observe(self, kind: Kind, change: Change) -> None:
         address = kind, Key.of(change.body)
@@ -160,9 +160,9 @@ class Upkeep:
             return None
         return _Write(address, {"metadata": {"finalizers": wanted}}, metadata["resourceVersion"])
 
-    async def _work(self) -> None:
+    async def _work(self, lane: asyncio.Queue[_Write]) -> None:
         while True:
-            write = await self._writes.get()
+            write = await lane.get()
             (kind, key), held = write.address, self._objects.get(write.address)
             if held is None:
                 continue

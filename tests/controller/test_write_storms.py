@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from controller.core import CHORE_INTERVAL
-from controller.pace import HURRIED_DECISIONS, HURRIED_SECONDS, Pace
+from controller.pace import HURRIED_DECISIONS, HURRIED_SECONDS, LONGEST_CALM_LAG, Pace
 from controller.stores.port import Listing
 from controller.stores.sql import open_sql
 from controller.writer import CONCURRENT_WRITES
@@ -108,3 +108,70 @@ def test_bookkeeping_yields_only_while_decisions_come_thick(decisions, backlog, 
     pace = Pace()
     pace.note(1000, decisions, backlog)
     assert pace.is_hurried(1000 + later) == hurried
+
+
+@pytest.mark.parametrize(
+    ("watched", "answered", "later", "hurried"),
+    [
+        pytest.param(10, 20, 2 * LONGEST_CALM_LAG, True, id="the watch stands still"),
+        pytest.param(19, 90, 2 * LONGEST_CALM_LAG, True, id="it moves, but too slowly"),
+        pytest.param(10, 20, LONGEST_CALM_LAG / 2, False, id="it has had no time yet"),
+        pytest.param(20, 90, 60, False, id="it brought that write, and the next is new"),
+        pytest.param(5, 0, 60, False, id="the store was restored and listed again"),
+    ],
+)
+def test_bookkeeping_yields_while_the_watch_is_behind_the_answers(watched, answered, later, hurried):
+    pace = Pace()
+    pace.note_watch(1000, 10, 20)
+    pace.note_watch(1000 + later, watched, answered)
+    assert pace.is_hurried(1000 + later) == hurried
+    assert not pace.is_hurried(1000 + later + HURRIED_SECONDS)
+
+
+async def test_reasons_wait_for_a_watch_that_lags_and_then_all_come(live, monkeypatch):
+    monkeypatch.setattr("controller.pace.LONGEST_CALM_LAG", 0)
+    monkeypatch.setattr("controller.pace.HURRIED_SECONDS", 0.5)
+    await live.create(flavor(), *queue("q", 1), *(workload(f"w{n}", gpu=2) for n in range(200)))
+    live.faults.watches[WORKLOAD].clear()
+
+    async def has_written(count):
+        return live.faults.patches[WORKLOAD] >= count
+
+    async with live.running():
+        await eventually_async(lambda: has_written(1))
+        await asyncio.sleep(10 * CHORE_INTERVAL)
+        assert not await has_written(100)
+        live.faults.watches[WORKLOAD].set()
+        await eventually_async(lambda: has_written(200))
+
+
+async def test_in_a_hurry_the_figures_of_queues_are_written_one_at_a_time(live, monkeypatch):
+    monkeypatch.setattr("controller.upkeep.HURRIED_STATUS_INTERVAL", 0)
+    names, under_way, at_once = [f"q{n}" for n in range(20)], set(), set()
+
+    async def slowly(kind, key, patch, write):
+        under_way.add((kind, key))
+        at_once.add(len(under_way))
+        await asyncio.sleep(0.005)
+        under_way.remove((kind, key))
+        return await write()
+
+    async def until_pending(count):
+        for name in names:
+            for kind in (CLUSTER_QUEUE, LOCAL_QUEUE):
+                await live.until_status(name, kind, pendingWorkloads=count)
+
+    await live.create(flavor(), *(each for name in names for each in queue(name, 1)))
+    await live.create(*(workload(f"first-{name}", name, gpu=2) for name in names))
+    async with live.running() as controller:
+        await until_pending(1)
+
+        async def has_settled():
+            return not controller._upkeep.has_work
+
+        await eventually_async(has_settled)
+        controller.pace.jobs_backlog = lambda: CONCURRENT_WRITES
+        live.faults.on_patch = lambda kind, *rest: rest[-1]() if kind == WORKLOAD else slowly(kind, *rest)
+        await live.create(*(workload(f"second-{name}", name, gpu=2) for name in names))
+        await until_pending(2)
+    assert at_once == {1}
