@@ -48,10 +48,15 @@ class Pace:
 
     def is_racing(self, now: float) -> bool:
         """Then a moment's delay is small beside the wait for the API server."""
-        return 0 <= now - max(self._decided_at[-RACING_DECISIONS_PER_SECOND], self._changed_at[0]) < 1
+        return _any_within(1, now, self._decided_at[-RACING_DECISIONS_PER_SECOND], self._changed_at[0])
 
     def is_hurried(self, now: float) -> bool:
         # Under a steady load the backlog stays short: each admission waits for the release before it.
-        if 0 <= now - max(self._decided_at[0], self._lagged_at) < HURRIED_SECONDS:
+        if _any_within(HURRIED_SECONDS, now, self._decided_at[0], self._lagged_at):
             return True
         return max(self._backlog, self.jobs_backlog()) >= CONCURRENT_WRITES
+
+
+def _any_within(seconds: float, now: float, *moments: float) -> bool:
+    """A moment may lie ahead, if the clock was set back."""
+    return any(0 <= now - moment < seconds for moment in moments)

@@ -4,6 +4,7 @@ import time
 
 from benchmarks.soak.history import recorded_runs
 from benchmarks.soak.outages import disk_full_for
+from controller.recording.recorder import HEARTBEAT_SECONDS
 from tests.support.server import eventually, gang, holds, serving, serving_quickstart
 
 GRACE = 2
@@ -26,7 +27,8 @@ def test_changes_are_refused_whole_reads_go_on_and_nothing_that_was_accepted_is_
             assert "Nothing was changed" in refused.json()["detail"]
             time.sleep(GRACE + 1)  # The release falls due, and cannot be stored.
             assert names(server) == {"low", "high"}
-            eventually(lambda: "database" in server.http.get("/readyz").text)
+            # If the ledger has nothing to record, only its next heartbeat finds the disk full.
+            eventually(lambda: "database" in server.http.get("/readyz").text, 2 * HEARTBEAT_SECONDS)
             assert server.http.get("/healthz").status_code == 200
 
         server.once("high", "Admitted")
