@@ -18,6 +18,7 @@ from cli.demo.narrator import Narrator
 from cli.demo.traffic import Traffic
 from cli.errors import CommandFailed
 from cli.gang import Gang
+from cli.stop_signals import STOP_SIGNALS
 from cli.summaries import State, summarize
 from cli.terminal import say
 from crds.configuration import Configuration
@@ -65,23 +66,23 @@ STEPS = (
 
 
 def run(stay: bool) -> None:
+    stop = threading.Event()
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: stop.set())
     with tempfile.TemporaryDirectory(prefix="muster-demo-") as folder:
         try:
-            asyncio.run(_serve(Path(folder), stay))
+            asyncio.run(_serve(Path(folder), stay, stop))
         except ServerFailed as error:
             raise CommandFailed(f"{error} {error.__cause__ or ''}") from None
 
 
-async def _serve(folder: Path, stay: bool) -> None:
+async def _serve(folder: Path, stay: bool, stop: threading.Event) -> None:
     # Without fair sharing the dashboard would have no shares to show.
     fair = {"fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]}}
     configuration = Configuration.model_validate(fair if stay else {})
     async with embedded_server(folder, 0, secrets.token_urlsafe(), configuration) as server:
-        await server.run_until(asyncio.to_thread(_play, server.url, server.token))
-        if stay:
-            stop = threading.Event()
-            for number in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(number, lambda *_: stop.set())
+        await server.run_until(asyncio.to_thread(_play, server.url, server.token, stop))
+        if stay and not stop.is_set():
             try:
                 await server.run_until(asyncio.to_thread(_stay, server.url, server.token, stop))
             finally:
@@ -101,7 +102,7 @@ def _stay(url: str, token: str, stop: threading.Event) -> None:
         traffic.run(stop)
 
 
-def _play(url: str, token: str) -> None:
+def _play(url: str, token: str, stop: threading.Event) -> None:
     with connect(url, token) as client:
         client.apply(
             [(name, files("cli.demo").joinpath(name).read_bytes()) for name in ("fleet.yaml", "teams.yaml")]
@@ -109,6 +110,8 @@ def _play(url: str, token: str) -> None:
         narrator = Narrator(client)
         narrator.fleet()
         for number, step in enumerate(STEPS, start=1):
+            if stop.is_set():
+                return
             narrator.step(f"{number}. {step.title}", step.command)
             client.submit(Key(step.key.namespace, QUEUE), step.gang.as_file(step.key.name))
             _act_as_runner(client, narrator, step.key)

@@ -58,13 +58,16 @@ class Sandbox:
 
 @contextmanager
 def running_sandbox(
-    assets: Path, progress: Progress = unreported, tell: Callable[[str], None] = unreported
+    assets: Path,
+    progress: Progress = unreported,
+    tell: Callable[[str], None] = unreported,
+    on_check: Callable[[], None] = lambda: None,
 ) -> Iterator[Sandbox]:
     """`tell` is called from another thread, with a line for each turn in a Workload's life."""
     progress("Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager")
     with (
         TemporaryDirectory(prefix="muster-sandbox-") as folder,
-        running_plane(assets, Path(folder), render(), with_pods=True) as plane,
+        running_plane(assets, Path(folder), render(), with_pods=True, on_check=on_check) as plane,
     ):
         progress("Adding nodes and queues")
         _create(plane, fleet.example_fleet())

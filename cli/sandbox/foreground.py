@@ -10,18 +10,19 @@ from cli.sandbox import fleet
 from cli.sandbox.binaries import cache_folder, control_plane_binaries
 from cli.sandbox.cluster import Sandbox, running_sandbox
 from cli.sandbox.errors import PlaneError
-from cli.sandbox.stop_signals import interrupt_on_stop_signal
+from cli.stop_signals import StopSignals
 from cli.terminal import say
 
 _CHECK_SECONDS = 0.5
 
 
 def run_until_stopped() -> None:
-    interrupt_on_stop_signal()
+    stop = StopSignals()
     lines: SimpleQueue[str] = SimpleQueue()
     try:
-        assets = control_plane_binaries(cache_folder(), _progress)
-        with running_sandbox(assets, _progress, lines.put) as sandbox:
+        with stop.interrupting():
+            assets = control_plane_binaries(cache_folder(), _progress)
+        with running_sandbox(assets, _progress, lines.put, stop.check) as sandbox:
             say(_instructions(sandbox))
             while True:
                 with suppress(Empty):
@@ -29,9 +30,12 @@ def run_until_stopped() -> None:
                     say(f"{time.strftime('%H:%M:%S')} {line}")
                 sandbox.check()
     except KeyboardInterrupt:
-        say("\nThe sandbox has stopped, and its files are removed.")
+        pass
     except (PlaneError, OSError) as error:
-        raise CommandFailed(str(error)) from None
+        # Ctrl+C also reaches a kubectl that is under way, which then fails.
+        if not stop.received:
+            raise CommandFailed(str(error)) from None
+    say("\nThe sandbox has stopped, and its files are removed.")
 
 
 def _progress(step: str) -> None:

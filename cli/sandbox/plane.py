@@ -32,7 +32,8 @@ CONTROLLERS = (
 
 
 class Plane:
-    def __init__(self, assets: Path, folder: Path) -> None:
+    def __init__(self, assets: Path, folder: Path, on_check: Callable[[], None]) -> None:
+        self._on_check = on_check
         self.assets = assets
         self.folder = folder
         self.kubeconfig = folder / "kubeconfig"
@@ -72,6 +73,7 @@ class Plane:
 
     def check(self) -> None:
         """Raises PlaneError if one of the processes has ended."""
+        self._on_check()
         for name, process in self.processes.items():
             if not process.running:
                 raise PlaneError(f"{name} ended with status {process.wait()}. {process.last_words}")
@@ -99,13 +101,15 @@ def running_plane(
     *,
     with_pods: bool = False,
     api_server_flags: Mapping[str, object] | None = None,
+    on_check: Callable[[], None] = lambda: None,
 ) -> Iterator[Plane]:
     """Run etcd and the API server from `assets`, with their data and logs in `folder`, serving `crds`.
 
     `with_pods` adds what makes the pods and claims of jobs, binds them to Nodes, and cleans up after them.
     `api_server_flags` are named without their dashes, and replace defaults of the same name.
+    `on_check` is called in every wait, and may raise to end it.
     """
-    plane = Plane(assets, folder)
+    plane = Plane(assets, folder, on_check)
     _write_credentials(plane)
     etcd = f"http://127.0.0.1:{free_port()}"
     with ExitStack() as stack:

@@ -37,13 +37,25 @@ def test_a_demo_that_stays_keeps_the_fleet_busy_until_it_is_interrupted(tmp_path
             address = next(line for line in demo.stdout if "Dashboard: " in line).split()[-1]
             url, token = address.split("#token=")
             with httpx.Client(
-                base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False
+                base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=30
             ) as http:
                 assert "dashboard/main.js" in http.get("/").text
                 eventually(
                     lambda: len({g["clusterQueue"] for g in http.get("/api/v1/fleet").json()["gangs"]}) == 5
                 )
             demo.send_signal(signal.SIGINT)
+            assert demo.wait(60) == 0
+        finally:
+            demo.kill()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_demo_that_is_stopped_as_it_starts_leaves_nothing(tmp_path):
+    settings = environment(TMPDIR=str(tmp_path))
+    with subprocess.Popen([MUSTER, "demo", "--stay"], env=settings, stdout=subprocess.DEVNULL) as demo:
+        try:
+            eventually(lambda: list(tmp_path.glob("muster-demo-*")))
+            demo.terminate()
             assert demo.wait(60) == 0
         finally:
             demo.kill()

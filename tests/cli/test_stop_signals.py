@@ -1,4 +1,4 @@
-"""A signal to stop the sandbox is acted on once, wherever it finds the main thread."""
+"""A signal to stop is acted on once, wherever it finds the main thread."""
 
 import subprocess
 import sys
@@ -6,29 +6,39 @@ import sys
 import pytest
 
 PROGRAM = """
-import signal, time
-from cli.sandbox.stop_signals import interrupt_on_stop_signal
+import signal
+from contextlib import nullcontext
+from cli.stop_signals import StopSignals
 
-def stop():
+def send():
     signal.raise_signal(signal.SIGTERM)
 
-class StopsWhenDropped:
+class SendsWhenDropped:
     def __del__(self):
-        stop()
+        send()
 
-interrupt_on_stop_signal()
+stop = StopSignals()
 try:
-    {moment}
-    while True:
-        time.sleep(0.01)
+    with {work}:
+        {moment}
+        print("went on")
+    stop.check()
 except KeyboardInterrupt:
-    stop()
+    send()
     print("cleaned up")
 """
 
 
-@pytest.mark.parametrize("moment", ["stop()", "StopsWhenDropped()"])
-def test_the_first_signal_interrupts_and_a_second_spares_the_clean_up(moment):
-    command = [sys.executable, "-c", PROGRAM.format(moment=moment)]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True)
-    assert (ended.stdout, ended.stderr) == ("cleaned up\n", "")
+@pytest.mark.parametrize(
+    ("work", "moment", "printed"),
+    [
+        ("nullcontext()", "send()", "went on\ncleaned up\n"),
+        ("nullcontext()", "SendsWhenDropped()", "went on\ncleaned up\n"),
+        ("stop.interrupting()", "send()", "cleaned up\n"),
+        ("stop.interrupting()", "SendsWhenDropped()", "went on\ncleaned up\n"),
+        ("stop.interrupting()", "pass", "went on\n"),
+    ],
+)
+def test_the_first_signal_stops_the_work_and_a_second_spares_the_clean_up(work, moment, printed):
+    command = [sys.executable, "-c", PROGRAM.format(work=work, moment=moment)]
+    assert subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout == printed

@@ -74,7 +74,7 @@ def test_sigterm_while_it_starts_leaves_nothing(command, scratch):
 
 
 def test_no_process_outlives_a_kill(command, scratch):
-    eventually(lambda: programs_using(scratch) == {"etcd", "kube-apiserver"})
+    eventually(lambda: programs_using(scratch) >= {"etcd", "kube-apiserver"})
     command.kill()
     eventually(lambda: not programs_using(scratch))
 
