@@ -208,7 +208,7 @@ class Controller:
     def _explain(self, now: float, hurried: bool) -> None:
         """A trickle goes on in a hurry, so that a cluster that is never calm still gives reasons."""
         interval = HURRIED_REASON_INTERVAL if hurried else CHORE_INTERVAL
-        if self._writer.backlog >= CONCURRENT_WRITES or now < self._explained_at + interval:
+        if self._writer.backlog >= CONCURRENT_WRITES or 0 <= now - self._explained_at < interval:
             return
         self._explained_at = now
         limits = (1, 0) if hurried else (REASONS_PER_TURN, REWRITTEN_REASONS_PER_TURN)

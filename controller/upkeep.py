@@ -143,6 +143,8 @@ class Upkeep:
             self._deferred[address] = None
             return None
         held.status_written_at = now
+        # The deferred are served in order, and one that is always fresh would hold up the rest.
+        self._deferred.pop(address, None)
         return _Write(address, {"status": patch})
 
     def _finalizer(self, address: Address, body: Body) -> _Write | None:
@@ -178,7 +180,7 @@ class Upkeep:
             except StoreError as error:
                 log.warning("Could not update %s %s, and will try again: %s", kind.name, key, error)
                 pause = RETRY_PAUSE
-            held.writing, held.retry_at = False, time.time() + pause
+            held.writing, held.retry_at = False, time.time() + pause if pause else 0.0
             self._due[write.address] = None
             self._wake()
 

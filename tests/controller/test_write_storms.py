@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -175,3 +176,25 @@ async def test_in_a_hurry_the_figures_of_queues_are_written_one_at_a_time(live, 
         await live.create(*(workload(f"second-{name}", name, gpu=2) for name in names))
         await until_pending(2)
     assert at_once == {1}
+
+
+async def test_in_a_hurry_a_queue_that_flaps_does_not_hold_up_the_figures_of_others(live, monkeypatch):
+    monkeypatch.setattr("controller.upkeep.HURRIED_STATUS_INTERVAL", 2)
+    await live.create(flavor(), *queue("flaps", 1), *queue("grows", 1), workload("first", "grows", gpu=2))
+
+    async def flap():
+        await live.create(workload("brief", "flaps", gpu=2))
+        await live.until_status("flaps", CLUSTER_QUEUE, pendingWorkloads=1)
+        await live.store.delete(WORKLOAD, Key("team", "brief"))
+        await live.until_status("flaps", CLUSTER_QUEUE, pendingWorkloads=0)
+        return (await live.status("grows", CLUSTER_QUEUE)).get("pendingWorkloads")
+
+    async def has_grown_to(count):
+        return await flap() == count
+
+    async with live.running() as controller:
+        controller.pace.jobs_backlog = lambda: CONCURRENT_WRITES
+        for count in (2, 3):
+            await flap()
+            await live.create(workload(f"w{count}", "grows", gpu=2))
+            await eventually_async(partial(has_grown_to, count))
