@@ -55,12 +55,12 @@ def controlling(kubeconfig, timeouts=None):
         loop.close()
 
 
-def until_watching(proxy, kinds, since):
+def until_watching(proxy, kinds):
     wanted = {kind.plural for kind in kinds}
-    eventually(lambda: wanted <= {call.resource for call in proxy.seen(calls("watch"), since) if call.status})
+    eventually(lambda: wanted <= {call.resource for call in proxy.seen(calls("watch")) if call.status})
 
 
-def test_nothing_is_decided_after_a_restart_until_every_list_is_in(kubeconfig, proxy, tenant):
+def test_nothing_is_decided_after_a_restart_until_every_list_is_in(kubeconfig, plane, token, tenant):
     """Each first list in turn comes 5 s after the others, scaled to 0.3 s."""
     tenant.add_nodes(1).add_queue("team", 16)
     with controlling(kubeconfig):
@@ -73,12 +73,16 @@ def test_nothing_is_decided_after_a_restart_until_every_list_is_in(kubeconfig, p
     for late in KINDS:
         # Its reason shows that the restarted controller has made a pass.
         tenant.submit(witness := f"after-{late.plural}")
-        since = time.monotonic()
-        with proxy.holding(calls("list", late.plural)) as held, controlling(kubeconfig):
-            until_watching(proxy, set(KINDS) - {late}, since)
+        # A proxy of its own, since the last write of the controller before it may still be on its way.
+        with (
+            Proxy(plane) as proxy,
+            proxy.holding(calls("list", late.plural)) as held,
+            controlling(proxy.kubeconfig(token)),
+        ):
+            until_watching(proxy, set(KINDS) - {late})
             time.sleep(lasting(5, 0.3))
             assert held.hits
-            assert not proxy.seen(calls("write"), since), late.plural
+            assert not proxy.seen(calls("write")), late.plural
             held.lift()
             tenant.until_refused(witness)
 
