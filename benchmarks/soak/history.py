@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import text
+from sqlalchemy import inspect, text
 
 from benchmarks.cluster.owners import Jobs, Standing, true_conditions
 from benchmarks.soak.limits import GPU, gpus_per_pod, holds_quota
@@ -64,7 +64,8 @@ def recorded_runs(database: str) -> list[Run]:
     engine = Location(database).engine(writes=False)
     try:
         with engine.connect() as connection:
-            rows = connection.execute(text(query)).all()
+            # A leader makes the tables in the background, and may admit before it has.
+            rows = connection.execute(text(query)).all() if inspect(connection).has_table("runs") else []
     finally:
         engine.dispose()
     return [
